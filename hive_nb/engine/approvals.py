@@ -1,0 +1,93 @@
+"""Who may change what: the approval modes, and questions to the person at the keyboard."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
+
+import anyio
+
+from hive_nb.engine.tools import ToolError
+from hive_nb.redaction import Redactor
+
+Decision = Literal["yes", "no", "always"]
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    kind: str
+    """What "Always for this run" covers: `variable`, `file`, `bash`, `fetch:HOST`, ..."""
+    action: str
+    """Completes "Hive wants to ...", such as `replace the variable sales`."""
+    detail: str = ""
+    """The command, code or difference, whole."""
+    language: Literal["text", "diff", "python", "bash"] = "text"
+    contained: bool = False
+    """It stays inside the confinement and the project folder, so `auto` says yes."""
+    every_time: bool = False
+    """"Always for this run" is not offered."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class Person(Protocol):
+    """Both methods return None when nobody is there to ask."""
+
+    async def approve(self, approval: Approval) -> Decision | None: ...
+
+    async def answer(self, question: Question) -> str | None: ...
+
+
+class Approvals:
+    """One run's questions, put one at a time."""
+
+    def __init__(self, mode: str, person: Person, redact: Redactor) -> None:
+        self.mode = mode
+        self.unasked: list[Approval] = []
+        """Refused only because nobody was there. They fail the run at its end."""
+        self._person = person
+        self._redact = redact
+        self._always: set[tuple[str, bool]] = set()
+        self._one_at_a_time = anyio.Lock()
+
+    async def require(self, approval: Approval) -> None:
+        """Return if the action may go ahead, else raise `ToolError`."""
+        if self.mode == "never":
+            raise ToolError(f"Refused to {approval.action}: this run is read-only (--approve never).")
+        if self.mode == "auto" and approval.contained:
+            return
+        # "Always" to a contained action must not cover one that leaves the confinement.
+        scope = (approval.kind, approval.contained)
+        async with self._one_at_a_time:
+            if scope in self._always and not approval.every_time:
+                return
+            shown = replace(
+                approval, action=self._redact(approval.action), detail=self._redact(approval.detail)
+            )
+            decision = await self._person.approve(shown)
+            if decision == "always":
+                self._always.add(scope)
+        if decision is None:
+            self.unasked.append(shown)
+            raise ToolError(f"Refused to {approval.action}: nobody is there to approve it. Do not try again.")
+        if decision == "no":
+            raise ToolError(f"The user declined to {approval.action}. Do not try it another way.")
+
+    async def ask(self, question: Question) -> str | None:
+        async with self._one_at_a_time:
+            return await self._person.answer(question)
+
+    def failure(self) -> str | None:
+        """Why a run that went without its approvals must fail: later cells would use unchanged data."""
+        if not self.unasked:
+            return None
+        actions = "; ".join(dict.fromkeys(approval.action for approval in self.unasked))
+        if all(approval.contained for approval in self.unasked):
+            way_on = "Run it where you can answer, or add --approve auto."
+        else:
+            way_on = "Run it where you can answer: --approve auto does not cover this."
+        return f"Nobody could be asked for approval to {actions}. {way_on}"

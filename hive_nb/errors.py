@@ -1,0 +1,9 @@
+"""The root of every error that a user is meant to read."""
+
+
+class HiveError(Exception):
+    """One line that names the cause and the next step."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback, whose frames could hold keys under `%xmode Verbose`.
+        return [f"{type(self).__name__}: {self}"]

@@ -1,0 +1,1 @@
+"""Models: wire adapters, the provider table, retries, prices and the embedded model."""

@@ -1,0 +1,95 @@
+"""Keeps keys and passwords out of everything that is shown, stored or sent to a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+MASK = "[secret]"
+_SHORTEST_SECRET = 6  # Masking anything shorter would garble ordinary words and numbers.
+
+_SECRET_WORDS = (
+    r"api_?key|(?:access|secret|private|account|auth|app|encrypt|license|signing)_?key|access_?key_?id"
+    r"|secret|token|passw(?:or)?d|passphrase|pwd|pass|credentials?|authorization|bearer_token_\w+"
+)
+_SECRET_NAME = re.compile(rf"(?:^|_)(?:{_SECRET_WORDS})(?:_?(?:\d+|prod|dev|test|value|str))?$")
+# `sort_key` and `join_key` are ordinary, so a bare "key" counts only with a long, random-looking value.
+_KEY_NAME = re.compile(r"(?:^|_)key\d*$")
+_RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=-]{20,}")
+_KEY_SHAPES = re.compile(
+    r"\b(?:sk-(?=[\w-]*\d)[\w-]{16,}|(?:gsk_|xai-|tvly-|hf_|gh[pousr]_|github_pat_|xox[abps]-)(?=[\w-]*\d)[\w-]{20,}"
+    r"|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b|bce-v3/[\w/-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
+)
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,128}:)([^\s@/]{1,256})(?=@)")
+_ASSIGNED_IN_CODE = re.compile(
+    r"""(?<![\w-])([\w-]{1,80})(["']?\]?\s*(?::\s*str\s*=|[=:])\s*[rbf]?)(["'])(.+?)\3"""
+)
+_ASSIGNED_IN_SHELL = re.compile(r"""(?m)((?:^%(?:set_)?env|\bexport)\s+(\w+)[= ]\s*)(\S+)""")
+
+
+class Secret(str):
+    """A string that does not show itself in `repr`, so `%config` and tracebacks cannot print it."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(MASK if self else "")
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable, setting or dictionary entry looks like a credential."""
+    if not value:
+        return False
+    kind = _kind_of_name(name)
+    if kind == "secret" or (kind == "key" and _RANDOM_VALUE.fullmatch(value[:256])):
+        return True
+    return len(value) < 8192 and _KEY_SHAPES.fullmatch(value.strip()) is not None
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_name(name: str) -> str | None:
+    if name in ("PWD", "OLDPWD"):
+        return None
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
+    if _SECRET_NAME.search(words) or words.endswith(("password", "apikey")):
+        return "secret"
+    return "key" if _KEY_NAME.search(words) else None
+
+
+class Redactor:
+    """Masks the values that it was told about, and anything shaped like a key."""
+
+    def __init__(self) -> None:
+        self._values: tuple[str, ...] = ()
+
+    def add(self, value: str) -> None:
+        value = str(value).strip()
+        if len(value) >= _SHORTEST_SECRET and value not in self._values:
+            # Longest first, so that a secret holding another is masked whole.
+            self._values = tuple(sorted((*self._values, value), key=len, reverse=True))
+
+    def learn(self, named_values: Mapping[Any, Any]) -> None:
+        """Note the credentials among these variables."""
+        for name, value in list(named_values.items()):
+            if isinstance(value, str) and is_secret(str(name), value):
+                self.add(value)
+
+    def __call__(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, MASK)
+        return _URL_PASSWORD.sub(rf"\1{MASK}", _KEY_SHAPES.sub(MASK, text))
+
+    def code(self, source: str) -> str:
+        """As calling it, and also masks values assigned to a secret's name, such as `password="x"`."""
+
+        def quoted(found: re.Match[str]) -> str:
+            name, operator, quote, value = found.groups()
+            return f"{name}{operator}{quote}{MASK}{quote}" if is_secret(name, value) else found[0]
+
+        def bare(found: re.Match[str]) -> str:
+            return found[1] + MASK if is_secret(found[2], found[3]) else found[0]
+
+        return self(_ASSIGNED_IN_SHELL.sub(bare, _ASSIGNED_IN_CODE.sub(quoted, source)))

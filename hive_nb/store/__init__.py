@@ -1,0 +1,1 @@
+"""Runs, messages and costs as DuckDB tables, written through a journal."""

@@ -1,0 +1,29 @@
+"""Small helpers for text that people and models read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` characters: the start and the end, with a note of what was cut."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit * 2 // 3], text[len(text) - limit // 3 :]
+    return f"{head}\n[... {len(text) - len(head) - len(tail):,} characters cut ...]\n{tail}"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing."""
+    from difflib import get_close_matches
+
+    return "".join(f" Did you mean {match}?" for match in get_close_matches(word, list(known), n=1))
