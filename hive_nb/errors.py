@@ -7,3 +7,10 @@ class HiveError(Exception):
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback, whose frames could hold keys under `%xmode Verbose`.
         return [f"{type(self).__name__}: {self}"]
+
+
+def describe_failure(error: BaseException) -> str:
+    """Our own errors explain themselves; others need their type."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) if isinstance(error, HiveError) else f"{type(error).__name__}: {error}"

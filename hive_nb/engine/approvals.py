@@ -54,6 +54,10 @@ class Approvals:
         self._always: set[tuple[str, bool]] = set()
         self._one_at_a_time = anyio.Lock()
 
+    @property
+    def is_asking(self) -> bool:
+        return self._one_at_a_time.locked()
+
     async def require(self, approval: Approval) -> None:
         """Return if the action may go ahead, else raise `ToolError`."""
         if self.mode == "never":

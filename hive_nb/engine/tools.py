@@ -47,6 +47,10 @@ class Tool:
     """Later calls in the same reply need not wait for it."""
     self_timed: bool = False
     """It enforces its own time limit, so the stall watch leaves it alone."""
+    lead_only: bool = False
+    """No worker may use it, whatever its role lists."""
+    added: bool = False
+    """Not built in: roles that list `*` get it."""
 
     def spec(self, *, read_only: bool) -> ToolSpec:
         schema = self.parameters

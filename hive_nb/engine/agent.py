@@ -1,0 +1,195 @@
+"""The one loop, for the coordinator and every worker: ask the model, carry out its calls, repeat."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import anyio
+
+from hive_nb.engine import compaction
+from hive_nb.engine.budget import CapReached
+from hive_nb.engine.calls import Caller
+from hive_nb.engine.events import (
+    AgentFinished,
+    AgentStarted,
+    Level,
+    MessageAdded,
+    Notice,
+    ReplyDiscarded,
+    Status,
+)
+from hive_nb.engine.messages import Message
+from hive_nb.engine.model import Model, ModelError
+from hive_nb.engine.toolbox import Toolbox
+from hive_nb.errors import HiveError, describe_failure
+from hive_nb.text import counted, one_line
+
+if TYPE_CHECKING:
+    from hive_nb.engine.roles import Role
+    from hive_nb.engine.run import Run
+
+MOST_REPEATS = 3
+MOST_COMPACTIONS = 4
+_WRAPPED_JSON = re.compile(
+    r"(?:```(?:json)?|<tool_call>)?\s*([\[{].*[\]}])\s*(?:```|</tool_call>)?", re.DOTALL
+)
+
+
+class Agent:
+    def __init__(
+        self, run: Run, id: str, role: Role, model: Model, task: str, parent: Agent | None = None
+    ) -> None:
+        self.run, self.id, self.role, self.model, self.task, self.parent = run, id, role, model, task, parent
+        self.toolbox = Toolbox(self)
+        self.messages: list[Message] = []
+        """What the model sees. Compaction shortens it; the events carry everything."""
+        self.compacted = False
+        self.status: Status | None = None
+        self.text = ""
+        self.error: str | None = None
+        self.flags: list[str] = []
+        """What the coordinator must hear, whatever this agent says in its report."""
+        self.last_sign = monotonic()
+        self.is_watched = False
+        self._scope = anyio.CancelScope()
+        self._setbacks: Counter[str] = Counter()
+
+    @property
+    def read_only(self) -> bool:
+        return self.role.read_only or self.run.approvals.mode == "never"
+
+    async def work(self, history: Sequence[Message] = (), context: str | None = None) -> None:
+        """Do the task. However that ends, `status` says how, and nothing is raised but cancellation."""
+        self.run.emit(
+            AgentStarted(self.id, self.parent and self.parent.id, self.role.name, self.model.name, self.task)
+        )
+        try:
+            with self._scope:
+                async with self.run.team.place_for(self):
+                    if context is None:
+                        context = await self.run.host.brief(self)
+                    self.messages = list(history)
+                    await self._loop(Message("user", self.task, context))
+                self.status = "done"
+        except CapReached as error:
+            self.status, self.error = "capped", str(error)
+        except Exception as error:  # noqa: BLE001 (one agent's fault must not sink the others)
+            self.status, self.error = "failed", self.run.redact(describe_failure(error))
+        finally:
+            if self.status is None:
+                self.status, self.error = "stopped", "Stopped."
+            with anyio.CancelScope(shield=True):
+                await self.model.aclose()
+                await self.run.host.release(self)
+            self.run.emit(AgentFinished(self.id, self.status, self.text, self.error))
+
+    async def _loop(self, task: Message) -> None:
+        self._task_message = task
+        self.add(task)
+        caller = Caller(self, self.model, self.run.host.system_prompt(self), self.toolbox.specs)
+        for _ in range(self.role.max_turns):
+            reply = await self._ask(caller)
+            if correction := self._correction(reply):
+                self.run.emit(ReplyDiscarded(self.id, correction))
+                self.note_setback(
+                    correction, f"{self.model.name} keeps replying with no answer and no tool call"
+                )
+                self.add(Message("user", correction))
+                continue
+            self.add(reply)
+            self.text = reply.text or self.text
+            await self.toolbox.carry_out(reply.tool_calls)
+            reports = await self.run.team.reports_for(self, wait=not reply.tool_calls)
+            if reports:
+                self.add(Message("user", reports))
+            elif not reply.tool_calls:
+                return
+        raise HiveError(
+            f"The turn limit was reached: no answer after {counted(self.role.max_turns, 'turn')}. "
+            "Narrow the task, or raise --max-turns."
+        )
+
+    async def _ask(self, caller: Caller) -> Message:
+        for attempts_left in range(MOST_COMPACTIONS, -1, -1):
+            try:
+                return await caller.call(self.messages)
+            except ModelError as error:
+                if not error.overflow:
+                    raise
+                refusal = error
+            summariser = Caller(self, self.model, compaction.INSTRUCTIONS, shown=False)
+            shorter = attempts_left and await compaction.compact(
+                self.messages, self._task_message, summariser.call
+            )
+            if not shorter:
+                break
+            self.messages, self._task_message, self.compacted = shorter, shorter[0], True
+            self.run.emit(ReplyDiscarded(self.id, "The context was full, so earlier turns were shortened."))
+        raise HiveError(
+            f"The request is too large for the context of {self.model.name}, and cannot be shortened further. "
+            f"Shorten the prompt or choose a model with a larger context. ({refusal})"
+        )
+
+    def _correction(self, reply: Message) -> str | None:
+        """What to tell a model whose reply is neither an answer nor a call."""
+        if reply.tool_calls:
+            return None
+        if not reply.text.strip():
+            return "The reply was empty. Give the answer, or call a tool."
+        if _named_tool(reply.text) in self.toolbox.offered:
+            return "The reply was a tool call written as text, so nothing ran. Make a real tool call."
+        return None
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.run.emit(MessageAdded(self.id, message))
+
+    def note_setback(self, signature: str, what: str) -> None:
+        """End an agent that fails in the very same way again and again."""
+        self._setbacks[signature] += 1
+        if self._setbacks[signature] >= MOST_REPEATS:
+            raise HiveError(
+                f"Stopped early: {one_line(what, 400)} ({MOST_REPEATS} times). Reword the task or try another model."
+            )
+
+    def note_success(self) -> None:
+        self._setbacks.clear()
+
+    def notice(self, text: str, level: Level = "info") -> None:
+        self.run.emit(Notice(self.id, self.run.redact(text), level))
+
+    def stop(self, reason: str, status: Status = "stopped") -> None:
+        if self.status is None:
+            self.status, self.error = status, reason
+            self._scope.cancel()
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Silence in this block counts as a stall."""
+        self.last_sign, self.is_watched = monotonic(), True
+        try:
+            yield
+        finally:
+            self.is_watched = False
+
+
+def _named_tool(text: str) -> str | None:
+    """The tool that a reply names, if all of it is a call in JSON."""
+    found = _WRAPPED_JSON.fullmatch(text.strip())
+    try:
+        call = json.loads(found[1]) if found else None
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(call, list) and call:
+        call = call[0]
+    if isinstance(call, dict) and isinstance(call.get("function"), dict):
+        call = call["function"]
+    if not isinstance(call, dict) or not call.keys() & {"arguments", "parameters", "input", "args"}:
+        return None
+    return str(call.get("name") or call.get("tool") or call.get("function"))

@@ -1,0 +1,84 @@
+"""What the agents of one run share, and the watch over them."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, Protocol
+
+import anyio
+
+from hive_nb.engine.agent import Agent
+from hive_nb.engine.approvals import Approvals
+from hive_nb.engine.budget import Budget
+from hive_nb.engine.events import Event, Heartbeat
+from hive_nb.engine.messages import Message
+from hive_nb.engine.model import Model
+from hive_nb.engine.roles import Role
+from hive_nb.engine.team import Team
+from hive_nb.engine.tools import Tool
+from hive_nb.redaction import Redactor
+
+HEARTBEAT_SECONDS = 5.0
+
+
+class Host(Protocol):
+    """What agents need from outside the engine."""
+
+    def open_model(self, role: Role, requested: str) -> Model:
+        """A worker's model. `requested` is the coordinator's choice, or empty."""
+
+    def system_prompt(self, agent: Agent) -> str: ...
+
+    async def brief(self, agent: Agent) -> str:
+        """What a worker is told before its task."""
+
+    async def release(self, agent: Agent) -> None: ...
+
+
+@dataclass
+class Run:
+    host: Host
+    roles: Mapping[str, Role]
+    tools: dict[str, Tool]
+    budget: Budget
+    approvals: Approvals
+    redact: Redactor
+    emit: Callable[[Event], None]
+    in_caller: Callable[[Callable[[], Any]], Awaitable[Any]]
+    """Runs a function on the thread that started the run, where the user's objects belong."""
+    max_workers: int
+    stall_timeout: float
+    team: Team = field(init=False)
+    lead: Agent | None = field(init=False, default=None)
+
+    async def execute(
+        self, role: Role, model: Model, task: str, history: Sequence[Message], context: str
+    ) -> None:
+        """Run the lead agent to its end. No worker outlives it."""
+        async with anyio.create_task_group() as tasks:
+            self.team = Team(tasks, self.max_workers)
+            self.tools |= {tool.name: tool for tool in self.team.tools(self.roles)}
+            self.lead = Agent(self, role.name, role, model, task)
+            tasks.start_soon(self._watch, self.lead)
+            await self.lead.work(history, context)
+            tasks.cancel_scope.cancel()
+
+    async def _watch(self, lead: Agent) -> None:
+        """Send heartbeats, and abort an agent whose model or tool has gone silent."""
+        while True:
+            await anyio.sleep(min(HEARTBEAT_SECONDS, self.stall_timeout / 4))
+            now = monotonic()
+            running = [agent for agent in (lead, *self.team.workers.values()) if agent.status is None]
+            for agent in running:
+                # Waiting for a person is no stall.
+                if not agent.is_watched or (self.approvals.is_asking and agent.messages[-1].tool_calls):
+                    agent.last_sign = now
+                elif now - agent.last_sign > self.stall_timeout:
+                    agent.stop(
+                        f"Stalled: no sign of life for {self.stall_timeout:g} s. Try again, or raise the "
+                        "stall_timeout setting.",
+                        "failed",
+                    )
+            self.emit(Heartbeat({agent.id: now - agent.last_sign for agent in running}))
