@@ -13,6 +13,7 @@ from traitlets import TraitError, Unicode
 
 from hive_nb import project as projects
 from hive_nb.errors import HiveError
+from hive_nb.redaction import Redactor
 from hive_nb.settings import Settings
 from hive_nb.text import did_you_mean
 
@@ -22,7 +23,12 @@ TRAITS = Settings.class_traits(config=True)
 class Configuration:
     """The settings, folders and environment of one run, fixed when it starts."""
 
-    def __init__(self, explicit: Mapping[str, Any], cwd: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self,
+        explicit: Mapping[str, Any],
+        cwd: str | os.PathLike[str] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
         self.cwd = _folder(cwd or ".", "working folder")
         self.environ = dict(os.environ)
         """The process's environment, and the project's `.env` once that is trusted."""
@@ -41,8 +47,11 @@ class Configuration:
             for name, content in found.items()
             if projects.is_trusted(self.home, self.project, name, content)
         }
+        self.untrusted_files = {
+            name: content for name, content in found.items() if name not in self.trusted_files
+        }
         self.ignored_files = [
-            name for name in found if name not in (*self.trusted_files, ".env") and self.project != self.home
+            name for name in self.untrusted_files if name != ".env" and self.project != self.home
         ]
         self._dotenv = _from_dotenv(found.get(".env", b""))
         if ".env" in self.trusted_files:
@@ -52,6 +61,9 @@ class Configuration:
         values |= _from_toml(self.project / "hive.toml", self.trusted_files.get("hive.toml", b""))
         self.given = values | _from_environment(self.environ) | dict(explicit)
         """The settings that the user set, in any of the ways."""
+        self.configured_model = str(self.given.get("model", ""))
+        """The model that `base_url` and `api_key` were set for, whatever this run overrides."""
+        self.given |= overrides or {}
         self.settings = Settings()
         for name, value in self.given.items():
             assign(self.settings, name, value)
@@ -61,8 +73,9 @@ class Configuration:
         """A listed provider's key: the one thing that an untrusted `.env` may give."""
         return (self.environ.get(variable) or self._dotenv.get(variable, "")).strip()
 
-    def possible_secrets(self) -> list[Mapping[str, str]]:
-        return [self.environ, self._dotenv, {"api_key": self.settings.api_key}]
+    def teach(self, redact: Redactor) -> None:
+        for named_values in (self.environ, self._dotenv, {"api_key": self.settings.api_key}):
+            redact.learn(named_values)
 
 
 def assign(settings: Settings, name: str, value: Any) -> None:

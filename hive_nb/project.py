@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from hive_nb.errors import HiveError
@@ -33,7 +34,7 @@ def is_trusted(home: Path, project: Path, name: str, content: bytes) -> bool:
     return _mark(home, project, name, content).exists()
 
 
-def trust(home: Path, project: Path, files: dict[str, bytes]) -> None:
+def trust(home: Path, project: Path, files: Mapping[str, bytes]) -> None:
     """Trust exactly this content, in this project. Any edit ends the trust in the edited file."""
     try:
         for name, content in files.items():

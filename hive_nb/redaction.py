@@ -82,6 +82,14 @@ class Redactor:
             text = text.replace(value, MASK)
         return _URL_PASSWORD.sub(rf"\1{MASK}", _KEY_SHAPES.sub(MASK, text))
 
+    def nested(self, value: Any) -> Any:
+        """A copy of a JSON value with each of its strings masked."""
+        if isinstance(value, dict):
+            return {key: self.nested(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.nested(item) for item in value]
+        return self(value) if isinstance(value, str) else value
+
     def code(self, source: str) -> str:
         """As calling it, and also masks values assigned to a secret's name, such as `password="x"`."""
 

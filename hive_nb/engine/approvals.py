@@ -39,7 +39,7 @@ class Person(Protocol):
 
     async def approve(self, approval: Approval) -> Decision | None: ...
 
-    async def answer(self, question: Question) -> str | None: ...
+    async def ask(self, question: Question) -> str | None: ...
 
 
 class Approvals:
@@ -83,7 +83,7 @@ class Approvals:
 
     async def ask(self, question: Question) -> str | None:
         async with self._one_at_a_time:
-            return await self._person.answer(question)
+            return await self._person.ask(question)
 
     def failure(self) -> str | None:
         """Why a run that went without its approvals must fail: later cells would use unchanged data."""

@@ -95,12 +95,10 @@ class Reservation:
 
 
 class Budget:
-    def __init__(
-        self, limit: float, token_limit: int, *, explicit: bool, daily: Cap, daily_is_set: bool
-    ) -> None:
+    def __init__(self, limit: float, token_limit: int, daily: Cap, *, needs_prices: bool) -> None:
         self._dollar_caps: list[Cap] = [RunCap(limit), daily]
         self._token_caps: list[Cap] = [TokenCap(token_limit)]
-        self._needs_prices = explicit or daily_is_set
+        self._needs_prices = needs_prices
         self._in_flight = 0
         self._settled = anyio.Event()
 

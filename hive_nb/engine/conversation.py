@@ -11,6 +11,7 @@ from hive_nb.engine.messages import Message
 @dataclass(frozen=True, slots=True)
 class Turn:
     cell_id: str | None
+    """With `#2`, `#3`, ... for a cell's further runs."""
     messages: tuple[Message, ...]
     compacted: bool = False
     """Its messages hold a summary of all the turns before it."""
@@ -34,10 +35,12 @@ class Conversation:
 
     def record(self, turn: Turn) -> None:
         place = self._place(turn.cell_id)
-        self.turns[place : place + 1] = [turn]
+        # A question that no model ever replied to is not part of the conversation.
+        replied = turn.compacted or any(message.role == "assistant" for message in turn.messages)
+        self.turns[place : place + 1] = [turn] if replied else []
 
     def forget(self, cell_ids: Collection[str]) -> None:
-        self.turns = [turn for turn in self.turns if turn.cell_id not in cell_ids]
+        self.turns = [turn for turn in self.turns if (turn.cell_id or "").partition("#")[0] not in cell_ids]
 
     def _place(self, cell_id: str | None) -> int:
         own = (index for index, turn in enumerate(self.turns) if cell_id and turn.cell_id == cell_id)

@@ -115,6 +115,7 @@ BUILT_IN_ROLES = {
     )
 }
 BUILT_IN_ROLES["planner"] = BUILT_IN_ROLES["plan"]
+BUILT_IN_TOOLS = frozenset(tool for role in BUILT_IN_ROLES.values() for tool in role.tools) - {ADDED_TOOLS}
 
 
 def system_prompt(role_prompt: str, instructions: str) -> str:

@@ -36,6 +36,9 @@ class Host(Protocol):
 
     async def release(self, agent: Agent) -> None: ...
 
+    def note_irreversible(self, tool: str) -> None:
+        """A tool is about to do something that undo cannot reverse."""
+
 
 @dataclass
 class Run:

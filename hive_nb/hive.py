@@ -1,0 +1,241 @@
+"""`Hive`: the settings, and the one way in for every front end. Heavy imports wait for first use."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
+
+from hive_nb import project as projects
+from hive_nb.configuration import TRAITS, Configuration, assign
+from hive_nb.errors import HiveError
+from hive_nb.runner import options as run_options
+from hive_nb.runner.options import Options
+from hive_nb.settings import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hive_nb.engine.events import Event
+    from hive_nb.engine.result import Result
+    from hive_nb.providers.models import Models
+    from hive_nb.runner.execution import Parts
+    from hive_nb.runner.job import Job
+    from hive_nb.tools.cells import CellLog
+    from hive_nb.workspace.undo import RunChanges
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Hive(Settings):
+    """A team of agents. Keyword arguments are settings.
+
+    Runs read and bind variables in `namespace`, such as `globals()`. A run given its own `variables` leaves both
+    alone, and returns what it kept in `result.variables`.
+    """
+
+    def __init__(self, *, namespace: MutableMapping[str, Any] | None = None, **settings: Any) -> None:
+        super().__init__()
+        self.namespace = namespace
+        self.cells: CellLog | None = None
+        self.last: Result | None = None
+        self._explicit: set[str] = set()
+        self._jobs: weakref.WeakSet[Job] = weakref.WeakSet()
+        for name, value in settings.items():
+            assign(self, name, value)
+        # A fault in a file or the environment is reported by the first run.
+        with suppress(HiveError):
+            for name, value in Configuration(settings).given.items():
+                super().__setattr__(name, getattr(self, name) if name in settings else value)
+        self._inherited = deepcopy({name: getattr(self, name) for name in TRAITS})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in TRAITS:
+            self._explicit.add(name)
+
+    def configuration(
+        self, cwd: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> Configuration:
+        """What is in force now. Files and the environment are read afresh."""
+        values = {name: getattr(self, name) for name in TRAITS}
+        explicit = {n: v for n, v in values.items() if n in self._explicit or v != self._inherited[n]}
+        return Configuration(explicit, cwd, overrides)
+
+    def dispatch(self, prompt: str, **options: Unpack[Options]) -> Result:
+        """Run a task to its end. A failure comes back as a result; an interrupt stops the run and is raised."""
+        from hive_nb.runner.callbacks import Follower
+
+        job = self._start(prompt, options, all_events=False)
+        for _ in Follower(job, options).follow():
+            pass
+        return job.result
+
+    async def adispatch(self, prompt: str, **options: Unpack[Options]) -> Result:
+        """`dispatch` for asyncio. Callbacks may be coroutines, and cancelling stops the run."""
+        from hive_nb.runner.callbacks import Follower
+
+        job = self._start(prompt, options, all_events=False)
+        await Follower(job, options).afollow()
+        return job.result
+
+    def stream(self, prompt: str, **options: Unpack[Options]) -> Iterator[Event]:
+        """Run a task and yield its events, the last being `RunFinished`. Leaving the loop stops the run."""
+        from hive_nb.runner.callbacks import Follower
+
+        yield from Follower(self.start(prompt, **options), options).follow()
+
+    def start(self, prompt: str, **options: Unpack[Options]) -> Job:
+        """For front ends: start a task and return at once. The caller reads the job's events and answers it."""
+        return self._start(prompt, options, all_events=True)
+
+    def _start(self, prompt: str, options: Options, *, all_events: bool) -> Job:
+        from hive_nb.engine.events import RunFinished
+        from hive_nb.runner.callbacks import WATCHERS
+        from hive_nb.runner.execution import Execution
+        from hive_nb.runner.job import Job
+
+        def remember(event: Event) -> None:
+            if isinstance(event, RunFinished):
+                self.last = event.result
+
+        options = run_options.normalised(options)
+        job = Job()
+        job.all_events = all_events or not WATCHERS.isdisjoint(options)
+        job.listeners.append(remember)
+        self._jobs.add(job)
+        try:
+            run_options.check(options)
+            overrides = {name: value for name, value in options.items() if name in run_options.SETTINGS}
+            configuration = self.configuration(options.get("cwd"), overrides)
+            configuration.teach(self._parts.redact)
+            job.launch(
+                Execution(job, self._parts, configuration, prompt, options, self.namespace, self.cells).run
+            )
+        except HiveError as error:
+            job.result.error = self._parts.redact(str(error))
+            job.finish()
+        except BaseException:
+            job.stop()
+            raise
+        return job
+
+    def undo(self) -> RunChanges:
+        """Reverse the latest run that changed variables or files. Returns what that was."""
+        return self._parts.undo.undo()
+
+    def forget_cells(self, cell_ids: Sequence[str]) -> None:
+        """Leave deleted cells out of the conversation."""
+        if "_parts" in vars(self):
+            self._parts.conversation.forget(cell_ids)
+
+    @overload
+    def tool(self, function: Function, /) -> Function: ...
+
+    @overload
+    def tool(
+        self, *, name: str | None = None, description: str | None = None, read_only: bool = False
+    ) -> Callable[[Function], Function]: ...
+
+    def tool(
+        self, function: Function | None = None, /, **details: Any
+    ) -> Function | Callable[[Function], Function]:
+        """Make a typed function a tool. Read-only roles get it only with `read_only=True`."""
+        from hive_nb.engine.roles import BUILT_IN_TOOLS
+        from hive_nb.tools.functions import function_tool
+
+        def register(function: Function) -> Function:
+            tool = function_tool(function, **details)
+            if tool.name in BUILT_IN_TOOLS:
+                raise HiveError(f"{tool.name} is the name of a built-in tool. Rename yours, or pass name=.")
+            self._parts.tools[tool.name] = tool
+            return function
+
+        return register(function) if function else register
+
+    def sql(self, query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
+        """One read-only query on the tables of docs/tables.md, with `?` for each parameter."""
+        from hive_nb.store.store import store_at
+
+        return store_at(self.configuration().db).sql(query, parameters)
+
+    def status(self) -> pd.DataFrame:
+        """The set-up and its health. No model is called."""
+        from hive_nb.runner.status import report
+
+        return report(self.configuration, self._models, self._parts.redact)
+
+    def use_provider(self, provider: str, model: str = "", *, api_key: str = "", base_url: str = "") -> str:
+        """Switch later runs to a provider, by default to its strong model. Returns the model's full name."""
+        # The old key and address must not go to the new provider.
+        chosen = {
+            "model": f"{provider}:{model}" if model else provider,
+            "api_key": api_key,
+            "base_url": base_url,
+        }
+        configuration = self.configuration(overrides=chosen)
+        name = self._parts.providers.models(configuration, self._parts.redact, chosen["model"]).resolve(
+            chosen["model"]
+        )
+        self.model, self.api_key, self.base_url = name, api_key, base_url
+        return name
+
+    def list_providers(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self._models(self.configuration()).list_providers())
+
+    def list_models(self, provider: str | None = None) -> pd.DataFrame:
+        """The models with a known price, offline. Any other name that a provider accepts works too."""
+        import pandas as pd
+
+        return pd.DataFrame(self._models(self.configuration()).list_models(provider))
+
+    def untrusted_files(self) -> dict[str, bytes]:
+        """The project's configuration files that are not in force yet, by name."""
+        return self.configuration().untrusted_files
+
+    def trust(self, files: Mapping[str, bytes] | None = None) -> list[str]:
+        """Put the project's configuration in force: all of it as it is now, or just the content given."""
+        configuration = self.configuration()
+        files = configuration.untrusted_files if files is None else files
+        projects.trust(configuration.home, configuration.project, files)
+        return list(files)
+
+    def close(self) -> None:
+        """Stop its runs and end its helper processes. It can still be used afterwards."""
+        from hive_nb.runner.portal import portal
+
+        for job in list(self._jobs):
+            job.stop()
+            job.finished.wait(5)
+        if "_parts" in vars(self):
+            portal().call(self._parts.workspace.aclose)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Hive(model={self.model!r}, budget={self.budget!r}, approve={self.approve!r})"
+
+    @cached_property
+    def _parts(self) -> Parts:
+        from hive_nb.runner.execution import Parts
+
+        return Parts()
+
+    def _models(self, configuration: Configuration) -> Models:
+        return self._parts.providers.models(configuration, self._parts.redact, configuration.configured_model)
+
+
+@cache
+def current() -> Hive:
+    """The Hive that the magics use."""
+    return Hive()

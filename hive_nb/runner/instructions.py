@@ -1,0 +1,100 @@
+"""What the user wrote for agents in files: their own roles, and AGENTS.md."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hive_nb.configuration import Configuration
+from hive_nb.engine.roles import ACTING, BUILT_IN_ROLES, READING, Role
+from hive_nb.errors import HiveError
+from hive_nb.text import clip, did_you_mean, one_line
+
+LONGEST_INSTRUCTIONS = 20_000
+_FIELDS: dict[str, type | tuple[type, ...]] = {
+    "name": str,
+    "description": str,
+    "tools": (list, str),
+    "read_only": bool,
+    "max_turns": int,
+    "model": str,
+}
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+
+
+def project_instructions(configuration: Configuration) -> str:
+    folders = dict.fromkeys((configuration.project, configuration.cwd))
+    files = [folder / "AGENTS.md" for folder in folders]
+    return "\n\n".join(read_markdown(file) for file in files if is_own_markdown(file, configuration.project))
+
+
+def load_roles(configuration: Configuration, warn: Callable[[str], None]) -> dict[str, Role]:
+    """The built-in roles, the user's, and the project's. A project, which may be a stranger's, replaces none."""
+    roles = dict(BUILT_IN_ROLES)
+    own = sorted((configuration.home / "roles").glob("*.md"))
+    project = sorted((configuration.project / ".agents" / "roles").glob("*.md"))
+    for file in (*own, *(file for file in project if is_own_markdown(file, configuration.project))):
+        try:
+            role = _role(file)
+            if file in project and role.name in roles:
+                raise HiveError(f"the name {role.name} is taken; give it another")
+            roles[role.name] = role
+        except HiveError as error:
+            warn(f"The role in {file} was left out: {error}.")
+    return roles
+
+
+def is_own_markdown(file: Path, project: Path) -> bool:
+    """A link in a cloned project must not turn a private file into a prompt."""
+    return file.is_file() and file.resolve().is_relative_to(project) and file.resolve().suffix == ".md"
+
+
+def read_markdown(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8-sig", errors="replace") as text:
+            return clip(text.read(LONGEST_INSTRUCTIONS * 50).strip(), LONGEST_INSTRUCTIONS)
+    except OSError as error:
+        raise HiveError(f"Cannot read {file}: {error.strerror}") from None
+
+
+def front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """The YAML fields between the `---` lines, if any, and the rest."""
+    found = _FRONT_MATTER.fullmatch(text)
+    if not found:
+        return {}, text
+    import yaml
+
+    try:
+        fields = yaml.safe_load(found[1]) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise HiveError(f"its front matter is not YAML ({one_line(str(error))})") from None
+    if not isinstance(fields, dict):
+        raise HiveError("its front matter must be lines of `name: value`")
+    return {str(name).lower().replace("-", "_"): value for name, value in fields.items()}, found[2].strip()
+
+
+def _role(file: Path) -> Role:
+    fields, prompt = front_matter(read_markdown(file))
+    for name, value in fields.items():
+        if name not in _FIELDS:
+            raise HiveError(
+                f"there is no field {name!r}.{did_you_mean(name, _FIELDS)} Use {', '.join(_FIELDS)}"
+            )
+        if not isinstance(value, _FIELDS[name]):
+            raise HiveError(f"{name} has a value of the wrong type")
+    if not prompt:
+        raise HiveError("it has no prompt below the front matter")
+    listed = fields.get("tools", ())
+    tools = tuple(re.findall(r"[^,\s]+", listed) if isinstance(listed, str) else map(str, listed))
+    read_only = fields.get("read_only", not {"write_file", "edit_file", "bash"} & set(tools))
+    return Role(
+        name=fields.get("name", file.stem),
+        description=one_line(fields.get("description", prompt)),
+        prompt=prompt,
+        tools=tools if "tools" in fields else READING if read_only else ACTING,
+        read_only=read_only,
+        max_turns=max(1, fields.get("max_turns", 15 if read_only else 25)),
+        model=fields.get("model", ""),
+    )

@@ -1,0 +1,92 @@
+"""The set-up and its health, for `%hive_status` and `hive-nb doctor`."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+
+import pandas as pd
+
+from hive_nb import __version__
+from hive_nb.configuration import Configuration
+from hive_nb.engine.usage import dollars
+from hive_nb.errors import HiveError
+from hive_nb.providers.models import Models
+from hive_nb.redaction import Redactor
+from hive_nb.store.schema import VERSION
+from hive_nb.store.store import store_at
+from hive_nb.text import counted
+from hive_nb.workspace import confinement
+
+
+class Report(pd.DataFrame):
+    """A frame that shows its sentences whole."""
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{row.check:<12} {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in self.itertuples()
+        )
+
+    def _repr_html_(self) -> str:
+        return self.to_html(index=False, justify="left", border=0).replace(
+            "<td>", '<td style="text-align: left">'
+        )
+
+
+def report(
+    configure: Callable[[], Configuration], models_for: Callable[[Configuration], Models], redact: Redactor
+) -> pd.DataFrame:
+    rows = [("version", True, f"hive-nb {__version__} on Python {platform.python_version()}")]
+    try:
+        configuration = configure()
+    except HiveError as error:
+        rows.append(("settings", False, str(error)))
+    else:
+        configuration.teach(redact)
+        for name, check in _checks(configuration, models_for(configuration)):
+            try:
+                rows.append((name, True, check()))
+            except HiveError as error:
+                rows.append((name, False, str(error)))
+    return Report(
+        [(name, ok, redact(detail)) for name, ok, detail in rows], columns=["check", "ok", "detail"]
+    )
+
+
+def _checks(configuration: Configuration, models: Models) -> Iterator[tuple[str, Callable[[], str]]]:
+    settings = configuration.settings
+    yield "model", lambda: _model(models, settings.model)
+    if settings.worker_model:
+        yield "workers", lambda: _model(models, settings.worker_model)
+    daily = "" if settings.daily_budget is None else f", {dollars(settings.daily_budget)} a day"
+    yield "budget", lambda: f"{dollars(settings.budget)} a run{daily}"
+    yield "approvals", lambda: settings.approve
+    yield (
+        "confinement",
+        lambda: confinement.available() or "none on this system, so running code needs approval",
+    )
+    yield "embedded", lambda: "installed" if find_spec("xllamacpp") else "not installed (the extra `local`)"
+    ignored = "".join(
+        f"; {name} is ignored until %hive_trust or hive-nb trust" for name in configuration.ignored_files
+    )
+    yield "project", lambda: f"{configuration.project}{ignored}"
+    yield "store", lambda: _store(configuration)
+
+
+def _model(models: Models, name: str) -> str:
+    model = models.open(name)
+    return model.name if model.highest_rates(1) else f"{model.name} (price unknown: see the prices setting)"
+
+
+def _store(configuration: Configuration) -> str:
+    store = store_at(configuration.db)
+    with store.reading() as connection:
+        [(runs, calls, cost, unpriced)] = connection.execute(
+            "SELECT (SELECT count(*) FROM runs), count(*), coalesce(sum(cost), 0), count(*) - count(cost) FROM calls"
+        ).fetchall()
+    unknown = f" and {counted(unpriced, 'call')} of unknown cost" if unpriced else ""
+    return (
+        f"{store.path} (format {VERSION}, {store.path.stat().st_size / 1e6:.1f} MB): {counted(runs, 'run')}, "
+        f"{counted(calls, 'call')}, {dollars(cost)}{unknown}"
+    )

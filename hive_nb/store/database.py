@@ -1,0 +1,182 @@
+"""The DuckDB file. Whoever reads it takes a file lock, folds the journals in, and lets go again."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from hive_nb.errors import HiveError
+from hive_nb.store import journal as journals
+from hive_nb.store.schema import MIGRATIONS, REWRITTEN_TABLES, VERSION
+from hive_nb.text import one_line
+
+LOCK_SECONDS = 60
+_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+class Database:
+    def __init__(self, path: Path, journal_folder: Path) -> None:
+        self._path, self._journal_folder = path, journal_folder
+        self._lock = FileLock(f"{path}.lock", timeout=LOCK_SECONDS, mode=0o600)
+
+    @contextmanager
+    def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection that sees every record so far, and can change and reach nothing."""
+        try:
+            self._journal_folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise HiveError(
+                f"Another process has been using {self._path} for {LOCK_SECONDS} s. Try again."
+            ) from None
+        except OSError as error:
+            raise self._unusable(error) from None
+        try:
+            with duckdb.connect(config=_OFFLINE) as connection:
+                try:
+                    self._bring_up_to_date(connection)
+                except (duckdb.Error, OSError) as error:
+                    raise self._unusable(error) from None
+                connection.execute(
+                    "SET enable_progress_bar = false; SET temp_directory = ''; "
+                    "SET enable_external_access = false; SET lock_configuration = true"
+                )
+                yield connection
+        finally:
+            self._lock.release()
+
+    def _bring_up_to_date(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Leaves the file attached read-only."""
+        applied: set[str] = set()
+        folded: dict[str, int] = {}
+        if self._path.exists():
+            # Read-only first, so that a file which is not ours, or is newer, stays untouched.
+            self._attach(connection, "READ_ONLY")
+            applied = self._applied_migrations(connection)
+            if applied:
+                folded = dict(connection.execute("SELECT name, folded_bytes FROM journals").fetchall())
+        files = {path: self._is_closed(path) for path in sorted(self._journal_folder.glob("*-v*.journal"))}
+        if any(journals.version_of(path) > VERSION for path in files):
+            raise self._too_new()
+        behind = any(
+            closed or path.stat().st_size > folded.get(path.stem, 0) for path, closed in files.items()
+        )
+        if not behind and len(applied) == VERSION:
+            return
+
+        self._attach(connection, "STORAGE_VERSION 'v1.2.0'")
+        connection.execute(
+            "BEGIN; CREATE TABLE IF NOT EXISTS migrations (name VARCHAR, applied_at TIMESTAMPTZ)"
+        )
+        for name, statements in MIGRATIONS.items():
+            if name not in applied:
+                connection.execute(statements).execute("INSERT INTO migrations VALUES (?, now())", [name])
+        damaged = _fold(connection, files, folded)
+        connection.execute("COMMIT")
+        for path, closed in files.items():
+            if closed:
+                if path in damaged:
+                    path.replace(path.with_suffix(".damaged"))
+                path.unlink(missing_ok=True)
+                path.with_suffix(".lock").unlink(missing_ok=True)
+        self._attach(connection, "READ_ONLY")
+
+    def _attach(self, connection: duckdb.DuckDBPyConnection, options: str) -> None:
+        quoted = str(self._path).replace("'", "''")
+        connection.execute(
+            f"USE memory; DETACH DATABASE IF EXISTS hive; ATTACH '{quoted}' AS hive (TYPE duckdb, {options}); USE hive"
+        )
+
+    def _applied_migrations(self, connection: duckdb.DuckDBPyConnection) -> set[str]:
+        tables = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
+        if not tables:
+            return set()
+        if not {"migrations", "journals"} <= tables:
+            raise HiveError(
+                f"{self._path} is not a Hive database, and was left alone. Set HIVE_DB to another file."
+            )
+        applied = {name for (name,) in connection.execute("SELECT name FROM migrations").fetchall()}
+        if applied - MIGRATIONS.keys():
+            raise self._too_new()
+        return applied
+
+    @staticmethod
+    def _is_closed(path: Path) -> bool:
+        with suppress(Timeout), journals.lock_for(path).acquire(blocking=False):
+            return True
+        return False
+
+    def _too_new(self) -> HiveError:
+        return HiveError(f"{self._path} was written by a newer hive-nb, and was left alone. Upgrade hive-nb.")
+
+    def _unusable(self, error: Exception) -> HiveError:
+        if "lock" in str(error).lower() and isinstance(error, duckdb.Error):
+            way_on = "Close the other program that has it open"
+        else:
+            way_on = "Check the disk's space and the file's permissions, or set HIVE_DB to another file"
+        return HiveError(f"Cannot use {self._path} ({one_line(str(error))}). {way_on}. No record is lost.")
+
+
+def _fold(
+    connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded: dict[str, int]
+) -> set[Path]:
+    """Insert what is new in each journal. The offsets change in the same transaction, so nothing is doubled."""
+    rows: dict[str, dict[bytes, str]] = defaultdict(dict)
+    offsets, damaged, pending_bytes = {}, set(), 0
+    for path in files:
+        start = folded.get(path.stem, 0)
+        with path.open("rb") as file:
+            file.seek(start)
+            data = file.read()
+        # What follows the last line break is still being written, or never was acknowledged.
+        data = data[: data.rfind(b"\n") + 1]
+        offsets[path.stem] = start + len(data)
+        for record in journals.read_records(data):
+            if record is None:
+                damaged.add(path)
+            else:
+                rows[record[0]][record[1]] = record[2]
+        pending_bytes += len(data)
+        if pending_bytes > 32_000_000:
+            _insert(connection, rows)
+            rows, pending_bytes = defaultdict(dict), 0
+    _insert(connection, rows)
+
+    connection.execute("DELETE FROM journals")
+    rows = {"journals": {n.encode(): json.dumps({"name": n, "folded_bytes": o}) for n, o in offsets.items()}}
+    _insert(connection, rows)
+    if closed := [path.stem for path, is_closed in files.items() if is_closed]:
+        connection.execute(
+            "UPDATE runs SET status = 'crashed' WHERE status = 'running' AND journal IN (SELECT unnest(?))",
+            [closed],
+        )
+        connection.execute(
+            "UPDATE agents SET status = 'crashed' WHERE status = 'running' "
+            "AND run_id IN (SELECT id FROM runs WHERE status = 'crashed')"
+        )
+    return damaged
+
+
+def _insert(connection: duckdb.DuckDBPyConnection, rows: dict[str, dict[bytes, str]]) -> None:
+    for table, by_id in rows.items():
+        columns = {name: kind for name, kind, *_ in connection.execute(f'DESCRIBE "{table}"').fetchall()}
+        if table in REWRITTEN_TABLES:
+            ids = b" ".join(by_id).decode()
+            connection.execute(
+                f"DELETE FROM \"{table}\" WHERE id IN (SELECT unnest(string_split(?, ' ')))", [ids]
+            )
+        connection.execute(
+            f'INSERT INTO "{table}" BY NAME SELECT unnest(entry) '
+            f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS entry)",
+            [f"[{','.join(by_id.values())}]"],
+        )
