@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +13,7 @@ import anyio
 import httpx
 
 from hive_nb import __version__
-from hive_nb.engine.model import ModelError
+from hive_nb.engine.model import ModelError, Reply
 from hive_nb.providers.endpoint import Endpoint, shown
 from hive_nb.providers.failures import Complaint, address_advice, explain_connection
 from hive_nb.providers.http import new_client, proxy_for
@@ -25,6 +26,7 @@ MAX_REPLY_BYTES = 128 * 2**20  # Three times a reply of 128,000 tokens, each in 
 _MAX_ERROR_BYTES = 64 * 2**10
 _CLOSING_SECONDS = 0.25
 _NETWORK_ERRORS = (httpx.RequestError, ssl.SSLError)  # httpx lets a TLS error in mid-stream through.
+_WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 _parsed_url = lru_cache(maxsize=64)(httpx.URL)
 
@@ -63,8 +65,8 @@ class Connection:
         }
         self._client = new_client(self.url, environ)
 
-    async def stream(self, content: bytes, reader: Reader) -> None:
-        """Returns once the reader has a whole reply. Raises `Complaint` or `ModelError`."""
+    async def exchange(self, content: bytes, reader: Reader) -> Reply:
+        """A whole reply, or `Complaint` or `ModelError`."""
         body = _Body(content, reader.listener.sent)
         headers = {**self._headers, "content-length": str(len(content))}
         try:
@@ -81,6 +83,10 @@ class Connection:
                 raise explain_connection(error, self.url, proxy, self._redact) from None
         if not reader.is_whole:
             raise self._broken("broke off before its reply was whole. Try again", reader, retryable=True)
+        try:
+            return reader.reply()
+        except _WRONG_SHAPE:
+            raise self._unreadable(reader) from None
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -112,10 +118,8 @@ class Connection:
             raise self._broken(
                 f"sent an event of over {MAX_EVENT_BYTES >> 20} MB. Check it", reader
             ) from None
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            raise self._broken(
-                "sent an event that Hive cannot read. Try again", reader, retryable=True
-            ) from None
+        except _WRONG_SHAPE:
+            raise self._unreadable(reader) from None
 
     async def _refusal(self, response: httpx.Response) -> Exception:
         content = bytearray()
@@ -127,16 +131,17 @@ class Connection:
         except _NETWORK_ERRORS:
             pass  # The status says enough.
         body: Any = content[:_MAX_ERROR_BYTES].decode("utf-8", "replace")
-        try:
+        with suppress(ValueError, RecursionError):
             body = json.loads(body)
-        except (ValueError, RecursionError):
-            pass
         if response.status_code != 200 or (isinstance(body, dict) and body.get("error")):
             return Complaint(body, response.status_code, response.headers)
         return ModelError(
             f"{shown(self.url)} did not answer with a stream of events. {address_advice(self._endpoint)}",
             billed=isinstance(body, dict),
         )
+
+    def _unreadable(self, reader: Reader) -> ModelError:
+        return self._broken("sent an event that Hive cannot read. Try again", reader, retryable=True)
 
     def _broken(self, what: str, reader: Reader, *, retryable: bool = False) -> ModelError:
         message = f"{self._endpoint.provider.name} at {shown(self.url)} {what}."

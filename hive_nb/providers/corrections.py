@@ -1,4 +1,4 @@
-"""No table knows every model. When a server refuses a part of a request that can be left out, Hive learns it."""
+"""No table knows every model, so Hive learns from a server that refuses an optional part of a request."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def correction(
     """Fields of `provider` to change so that the request may pass, and a few words on why."""
     if complaint.status not in (400, 404, 422, 500):
         return None
-    if sent_images and provider.sees_images and complaint.mentions(r"image|vision|multi-?modal"):
+    if sent_images and provider.sees_images and complaint.mentions(r"image|\bvision|multi-?modal"):
         return {"sees_images": False}, "refused an image, so it gets a note in place of each"
     if complaint.status not in (400, 422):
         return None

@@ -46,7 +46,7 @@ def shown(url: str) -> str:
 
 
 def _find_key(provider: Provider, configuration: Configuration, owner: str) -> tuple[str, str]:
-    """The provider's key, or "", and where it comes from. `owner` is the provider that the settings are for."""
+    """The provider's key, or "", and where it comes from. The settings are for the provider `owner`."""
     settings = configuration.settings
     if settings.api_key and provider.id == (owner or "custom"):
         return settings.api_key, "api_key"

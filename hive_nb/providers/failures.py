@@ -45,7 +45,7 @@ class Unreachable(ModelError):
     """Nothing accepted the connection."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Complaint(Exception):
     """A provider's own account of a failure: an HTTP error's body, or an event in mid-stream."""
 
@@ -94,7 +94,7 @@ def explain(complaint: Complaint, endpoint: Endpoint, url: str, redact: Redactor
     if 300 <= code < 400:
         target = one_line(redact(shown(complaint.headers.get("location", "another address"))))
         return ModelError(
-            f"{shown(url)} redirects to {target}, and Hive follows no redirect. Set base_url to the right address."
+            f"{shown(url)} redirects to {target}, and Hive follows no redirect. Correct base_url."
         )
     if code == 401 or complaint.mentions(_BAD_KEY):
         if not endpoint.key:
@@ -106,7 +106,7 @@ def explain(complaint: Complaint, endpoint: Endpoint, url: str, redact: Redactor
         )
     if code == 413 or (code != 429 and complaint.mentions(_OVERFLOW)):
         return ModelError(
-            f"The conversation is too long for {endpoint.name} {said}. Ask about less, or start a new session.",
+            f"The conversation is too long for {endpoint.name} {said}. Shorten it or start a new session.",
             overflow=True,
         )
     if code in (200, 400, 404, 422) and complaint.mentions(_UNKNOWN_MODEL):

@@ -68,7 +68,7 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str:
 
 
 def tls_context(url: str, environ: Mapping[str, str]) -> ssl.SSLContext:
-    """The context that all clients share. Certificates take tens of milliseconds, so only https loads them."""
+    """Shared by all clients. Certificates take tens of milliseconds, so only https loads them."""
     if not url.startswith("https:"):
         return _trusting_nobody()
     files = tuple((name, environ[name]) for name in _CERTIFICATE_FILES if environ.get(name))

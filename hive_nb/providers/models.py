@@ -12,7 +12,7 @@ from hive_nb.providers.pace import Pace
 from hive_nb.providers.prices import PriceBook
 from hive_nb.providers.remote import RemoteModel, Route
 from hive_nb.providers.table import Provider, built_in_providers
-from hive_nb.text import did_you_mean
+from hive_nb.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
     from hive_nb.configuration import Configuration
@@ -124,9 +124,9 @@ class Models:
         table = self._providers.table
         if provider_id not in table:
             raise HiveError(
-                f"There is no provider {provider_id!r}.{did_you_mean(provider_id, [*table, 'local'])} Write a "
-                f"model as provider:name, such as custom:{name} for the server at base_url. The providers are "
-                f"{', '.join(table)} and local."
+                f"There is no provider {provider_id!r}.{did_you_mean(provider_id, [*table, 'local'])} "
+                f"Write a model as provider:name, such as custom:{one_line(name, 60)} for the server at "
+                f"base_url. The providers are {', '.join(table)} and local."
             )
         return table[provider_id]
 

@@ -14,7 +14,7 @@ _UNREACHABLE_DELAYS = (0.2, 0.5)  # Enough for a server that is restarting; a de
 
 
 class Pace:
-    """A time before which nothing is sent. One is shared by all agents on a provider, and each has its own."""
+    """A time before which nothing is sent. All agents on a provider share one, and each has its own."""
 
     def __init__(self) -> None:
         self._resume_at = 0.0

@@ -87,7 +87,7 @@ class Price(NamedTuple):
 
 
 def given_price(numbers: Sequence[float]) -> Price:
-    """An entry of the `prices` setting. Cache reads and writes cost as much as input unless they are given."""
+    """An entry of the `prices` setting. Cache reads and writes cost as much as input unless given."""
     return Price([Period([Rates(*[*numbers, numbers[0], numbers[0]][:4])])])  # type: ignore[arg-type]
 
 

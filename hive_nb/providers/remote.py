@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import import_module
@@ -36,6 +36,8 @@ class Route:
     prices: PriceBook
     pace: Pace
     learned: dict[str, Any]
+    _is_prepared: bool = False
+    _preparing: anyio.Lock = field(default_factory=anyio.Lock)
 
     @cached_property
     def price(self) -> Price | None:
@@ -52,12 +54,6 @@ class Route:
             async with self._preparing:
                 if not self._is_prepared:
                     await anyio.to_thread.run_sync(self._load, abandon_on_cancel=True)
-
-    _is_prepared = False
-
-    @cached_property
-    def _preparing(self) -> anyio.Lock:
-        return anyio.Lock()
 
     def _load(self) -> None:
         from hive_nb.providers import http
@@ -111,8 +107,7 @@ class RemoteModel:
         limit = min(request.max_output_tokens, wire.provider.max_output or request.max_output_tokens)
         body, reader = wire.body(request, limit), wire.reader(listener)
         try:
-            await self._connection.stream(body, reader)
-            return reader.reply()
+            return await self._connection.exchange(body, reader)
         except Complaint as complaint:
             sent_images = any(message.images for message in request.messages)
             if found := correction(complaint, wire.provider, limit, sent_images=sent_images):

@@ -18,7 +18,15 @@ from hive_nb.providers.wire.reply import (
     reported_cost,
     with_distinct_ids,
 )
-from hive_nb.providers.wire.request import RESULT_IMAGES, Wire, argument_object, data_url, text_of, to_json
+from hive_nb.providers.wire.request import (
+    RESULT_IMAGES,
+    Wire,
+    argument_object,
+    data_url,
+    function_of,
+    text_of,
+    to_json,
+)
 
 _GROWING_FIELDS = ("text", "summary", "thinking")
 
@@ -135,8 +143,7 @@ class ChatReader(Reader):
             or count(usage, "prompt_cache_hit_tokens")
         )
         written = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
-        if prompt or output:  # Servers that do not count send zeros.
-            self.usage = Usage(prompt, output, cached, written)
+        self.set_usage(Usage(prompt, output, cached, written))
         self.reported_cost = reported_cost(usage)
 
 
@@ -164,11 +171,7 @@ class ChatWire(Wire):
         return "/chat/completions"
 
     def head(self, system: str, tools: Sequence[ToolSpec]) -> Json:
-        functions = [
-            {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            for tool in tools
-        ]
-        return {"tools": [{"type": "function", "function": f} for f in functions]} if tools else {}
+        return {"tools": [{"type": "function", "function": function_of(t)} for t in tools]} if tools else {}
 
     def options(self, request: Request, limit: int) -> Json:
         options = {"model": self.model, "stream": True, self.provider.limit_field: limit}

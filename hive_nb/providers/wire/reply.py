@@ -75,6 +75,10 @@ class Reader(ABC):
         self.reasoning.append("" + delta)
         self.listener.reasoning(delta)
 
+    def set_usage(self, usage: Usage) -> None:
+        if usage.total:  # Servers that do not count send zeros.
+            self.usage = usage
+
     @property
     def is_whole(self) -> bool:
         return self.has_ended and bool(self.stop)
@@ -85,7 +89,7 @@ class Reader(ABC):
         return self.usage if self.stop and self.has_ended else None
 
     def reply(self) -> Reply:
-        outcome = self.outcomes.get(self.stop, self.other_outcome)
+        outcome = "refused" if self.is_refusal else self.outcomes.get(self.stop, self.other_outcome)
         if outcome == "failed":
             raise Complaint(f"the reply ended with {self.stop}")
         text, calls, form = _joined(self.text), tuple(self.calls()), self.native()
@@ -98,8 +102,7 @@ class Reader(ABC):
             native={"form": form, "of": fingerprint(text, calls), "after": self._prefix} if form else None,
             tokens_so_far=self.usage.total if self.usage else 0,
         )
-        stop = "refused" if self.is_refusal else outcome
-        return Reply(message, self.usage, stop, self.stop, self.reported_cost)
+        return Reply(message, self.usage, outcome, self.stop, self.reported_cost)
 
 
 def fingerprint(text: str, calls: Sequence[ToolCall]) -> str:

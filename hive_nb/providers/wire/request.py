@@ -75,6 +75,7 @@ class Wire(ABC):
             and messages[:known] == self._messages
             and (len(messages) == known or messages[known].role == "assistant")
         )
+        self._instructions = None  # If encoding fails part way, the next request starts over.
         if not is_continued:
             self._start(*instructions)
             known = 0
@@ -87,7 +88,7 @@ class Wire(ABC):
         self._instructions, self._messages = instructions, messages
         options = _members({**self.options(request, limit), **self.provider.extra_body})
         fields = b",".join(filter(None, (options, self._head)))
-        return b'{%b,"%b":[%b]}' % (fields, self.history_field.encode(), self._history)
+        return b'{%b,"%b":[%b]}' % (fields, self.history_field.encode(), bytes(self._history))
 
     def reader(self, listener: Listener) -> Reader:
         """For the response to the latest `body`."""
@@ -129,7 +130,7 @@ class Wire(ABC):
         self._add(self.user_turn(results, [message for message in messages if message.role == "user"]))
 
     def _valid_native(self, message: Message) -> Any:
-        """The provider's own form of a turn, if it is this model's and nothing that it vouches for changed."""
+        """The provider's own form of a turn, if it is this model's and nothing that it covers changed."""
         native = message.native
         if message.model != self.name or not isinstance(native, dict):
             return None
@@ -150,6 +151,10 @@ class Wire(ABC):
 def argument_object(call: ToolCall) -> Json:
     """Broken arguments go back as none: servers parse the history, and would refuse every later request."""
     return call.arguments if isinstance(call.arguments, dict) else {}
+
+
+def function_of(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
 
 
 def text_of(message: Message) -> str:
