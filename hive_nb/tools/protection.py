@@ -1,0 +1,90 @@
+"""What a command that works in the project itself needs beyond the confinement. Linux, with mounts."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from hive_nb.workspace.files import ProjectFiles, is_configuration, is_notebook
+from hive_nb.workspace.linux_sandbox import libc
+
+INSTALLED_FOLDERS = frozenset({"site-packages", "node_modules", "__pycache__"})
+_MADE_BY_JUPYTER = (".ipynb_checkpoints", ".~", ".virtual_documents", ".jupyter_ystore.db", ".nfs")
+_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
+_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+
+
+def mount_notebooks_read_only(files: ProjectFiles) -> None:
+    """For this process and all that it starts. The editor, outside the namespace, saves as usual."""
+    notebooks = [entry.path for entry in _entries(files) if is_notebook(entry.name)]
+    if not notebooks:
+        return
+    user, group = os.geteuid(), os.getegid()
+    try:
+        libc("unshare", _NEW_MOUNTS)
+    except OSError:
+        libc("unshare", _NEW_USERS | _NEW_MOUNTS)
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, content in maps.items():
+            Path("/proc/self", name).write_text(content)
+    libc("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
+    read_only = struct.pack("4Q", 1, 0, 0, 0)
+    for path in map(os.fsencode, filter(os.path.isfile, notebooks)):
+        libc("mount", path, path, None, _BIND, None)
+        libc("syscall", 442, -100, path, 0, read_only, len(read_only))  # mount_setattr
+
+
+class DotFileWatch:
+    """Mounts protect the dot-files that exist, but cannot stop a new one, nor the removal of a link."""
+
+    def __init__(self, files: ProjectFiles) -> None:
+        self._files = files
+        self._before = self._survey()
+
+    def take_back(self, set_aside: Path) -> list[str]:
+        """Move new ones out of the project. They are not deleted, since the user may have just made one."""
+        after = self._survey()
+        taken_back = set()
+        for key in after.keys() - self._before.keys():
+            target = set_aside / after[key].relative_to(self._files.root)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):  # A parallel command's watch was first.
+                shutil.move(after[key], target)
+                taken_back.add(after[key])
+        for key in self._before.keys() - after.keys():
+            path, link_target = self._before[key], key[2]
+            if link_target and os.path.realpath(path.parent) == str(path.parent):
+                with suppress(OSError):
+                    path.symlink_to(link_target)
+                    taken_back.add(path)
+        return sorted(map(self._files.name, taken_back))
+
+    def _survey(self) -> dict[tuple[int, str, str], Path]:
+        """Keyed by the folder's identity, so that renaming a folder makes nothing in it new."""
+        found = {}
+        for entry in _entries(self._files):
+            if is_configuration(entry.name) and not entry.name.startswith(_MADE_BY_JUPYTER):
+                path = Path(entry.path)
+                with suppress(OSError):
+                    link_target = str(path.readlink()) if entry.is_symlink() else ""
+                    found[path.parent.stat().st_ino, entry.name, link_target] = path
+        return found
+
+
+def _entries(files: ProjectFiles) -> Iterator[os.DirEntry[str]]:
+    own = set(map(str, files.hives_own))
+    folders = [str(files.root)]
+    while folders:
+        with suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if entry.path in own:
+                    continue
+                yield entry
+                if entry.is_dir(follow_symlinks=False) and not (
+                    entry.name.startswith(".") or entry.name in INSTALLED_FOLDERS
+                ):
+                    folders.append(entry.path)

@@ -1,0 +1,113 @@
+"""Previews of table files. Cells of text files are shown as written, so no date or number is guessed at."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from hive_nb.redaction import MASK, Redactor, is_secret
+from hive_nb.text import counted, one_line
+from hive_nb.tools.file_text import MAX_BYTES, decoded
+from hive_nb.workspace.files import open_regular, read_start
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+BINARY_SUFFIXES = (".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+ROWS = 10
+COLUMNS = 50
+SHEETS = 10
+
+
+def preview(path: Path, encoding: str, redact: Redactor) -> str:
+    """Runs as a subtask, in a temporary working folder."""
+    suffix = path.suffix.lower()
+    if suffix in TEXT_SUFFIXES:
+        content, more = read_start(path, MAX_BYTES)
+        text = decoded(path.name, content, more, encoding)
+        parts = [*(_delimited if suffix.endswith("sv") else _json_lines)(text, redact)]
+        if more:
+            parts.append(
+                f"[Only the first {MAX_BYTES >> 20} MB were read: the file has more rows than this.]"
+            )
+    else:
+        parts = [*(_parquet if suffix in (".parquet", ".pq") else _workbook)(path, redact)]
+    return "\n".join(parts)
+
+
+def _delimited(text: str, redact: Redactor) -> Iterator[str]:
+    import duckdb
+
+    Path("table.csv").write_bytes(text.encode())
+    database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    options = "'table.csv', all_varchar=true, header=true, comment=''"
+    [(delimiter, skipped)] = database.sql(f"select Delimiter, SkipRows from sniff_csv({options})").fetchall()
+    table = database.sql(f"from read_csv({options})")
+    yield f"Delimiter {delimiter!r}; the first row is taken as the header."
+    if skipped:
+        above = one_line(redact(" / ".join(text.split("\n", skipped)[:skipped])[:5000]), 300)
+        yield f"{counted(skipped, 'line')} above it did not fit the table: {above}"
+    yield _grid(table.columns, table.limit(ROWS).fetchall(), len(table), redact)
+
+
+def _json_lines(text: str, redact: Redactor) -> Iterator[str]:
+    import json
+
+    lines = [line for line in text.split("\n") if line.strip()]
+    values = [json.loads(line) for line in lines[:ROWS]]
+    records = [value if isinstance(value, dict) else {"value": value} for value in values]
+    names = list(dict.fromkeys(name for record in records for name in record))
+    yield "The columns are the keys of the rows shown."
+    yield _grid(names, [[record.get(name) for name in names] for record in records], len(lines), redact)
+
+
+def _parquet(path: Path, redact: Redactor) -> Iterator[str]:
+    from pyarrow.parquet import ParquetFile
+
+    with open_regular(path) as file:
+        table = ParquetFile(file)
+        schema = table.schema_arrow
+        batches = islice(table.iter_batches(ROWS, columns=schema.names[:COLUMNS], use_threads=False), 1)
+        rows = [row for batch in batches for row in zip(*batch.columns, strict=True)]
+    yield "Types: " + ", ".join(one_line(str(kind), 80) for kind in schema.types[:COLUMNS])
+    values = [[cell if cell.is_valid else None for cell in row] for row in rows]
+    yield _grid(schema.names, values, table.metadata.num_rows, redact)
+
+
+def _workbook(path: Path, redact: Redactor) -> Iterator[str]:
+    from python_calamine import CalamineWorkbook
+
+    with open_regular(path) as file:
+        book = CalamineWorkbook.from_filelike(file)
+    for name in book.sheet_names[:SHEETS]:
+        sheet = book.get_sheet_by_name(name)
+        if sheet.start is None:
+            yield f"Sheet {name!r} is empty."
+            continue
+        # Excel keeps every number as a float.
+        header, *rows = (
+            [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+            for row in sheet.to_python(nrows=ROWS + 1)
+        )
+        yield f"Sheet {name!r}; row {sheet.start[0] + 1} is taken as the header."
+        yield _grid([str(cell) for cell in header], rows, sheet.height - 1, redact)
+    if others := book.sheet_names[SHEETS:]:
+        yield f"[{counted(len(others), 'more sheet')}: {one_line(', '.join(others), 1000)}]"
+
+
+def _grid(names: Sequence[str], rows: Iterable[Sequence[Any]], total: int, redact: Redactor) -> str:
+    def shown(name: str, value: Any) -> str:
+        text = "" if value is None else str(value)
+        return MASK if is_secret(name, text) else one_line(redact(text[:5000]), 80)
+
+    cells = [[shown(*pair) for pair in zip(names[:COLUMNS], row, strict=False)] for row in rows]
+    grid = io.StringIO()
+    csv.writer(grid, lineterminator="\n").writerows([[shown("", name) for name in names[:COLUMNS]], *cells])
+    size = f"{counted(total, 'row')} × {counted(len(names), 'column')}"
+    if total > len(cells):
+        size += f"; the first {counted(len(cells), 'row')}"
+    if len(names) > COLUMNS:
+        size += f"; {counted(len(names) - COLUMNS, 'column')} left out"
+    return f"{size}:\n{grid.getvalue().rstrip()}"
