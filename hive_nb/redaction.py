@@ -27,7 +27,9 @@ _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,128}:)([^\s@/]{1,256})(?=@)")
 _ASSIGNED_IN_CODE = re.compile(
     r"""(?<![\w-])([\w-]{1,80})(["']?\]?\s*(?::\s*str\s*=|[=:])\s*[rbf]?)(["'])(.+?)\3"""
 )
-_ASSIGNED_IN_SHELL = re.compile(r"""(?m)((?:^%(?:set_)?env|\bexport)\s+(\w+)[= ]\s*)(\S+)""")
+_ASSIGNED_IN_SHELL = re.compile(
+    r"""(?m)((?:^%(?:set_)?env\s+|\bexport\s+|^(?=[A-Z0-9_]+=[^\s"'(]+$))(\w+)[= ]\s*)(\S+)"""
+)
 
 
 class Secret(str):

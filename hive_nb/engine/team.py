@@ -74,9 +74,9 @@ class Team:
         if background:
             self._unreported[worker.id] = anyio.Event()
             self._tasks.start_soon(self._work, worker)
-            return ToolResult(f"Started {worker.id}. Its report will follow.")
+            return ToolResult(f"Started {worker.id}. Its report will follow.", worker=worker.id)
         await self._work(worker)
-        return ToolResult(_report(worker), is_error=worker.status != "done")
+        return ToolResult(_report(worker), is_error=worker.status != "done", worker=worker.id)
 
     async def stop_worker(self, lead: Agent, task_id: str, reason: str = "") -> str:
         worker = self.workers.get(task_id)

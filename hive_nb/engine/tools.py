@@ -29,6 +29,8 @@ class ToolResult:
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
+    worker: str | None = None
+    """The worker that the call started."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,3 @@
+from hive_nb.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,110 @@
+"""`hive-nb run`, `doctor` and `trust`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from hive_nb import __version__
+from hive_nb.errors import HiveError
+from hive_nb.hive import Hive
+from hive_nb.redaction import Redactor
+from hive_nb.text import printable
+from hive_nb.views.flags import FLAGS
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    arguments = vars(_parser().parse_args(argv))
+    try:
+        with Hive() as hive:
+            return int(arguments.pop("command")(hive, **arguments))
+    except HiveError as error:
+        print(printable(f"hive-nb: {error}"), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nhive-nb: Stopped.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hive-nb", description="A team of AI agents for data work.")
+    parser.add_argument("--version", action="version", version=f"hive-nb {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any) -> argparse.ArgumentParser:
+        added: argparse.ArgumentParser = commands.add_parser(
+            function.__name__, help=function.__doc__, description=function.__doc__
+        )
+        added.set_defaults(command=function)
+        return added
+
+    running = command(run)
+    running.add_argument("prompt", nargs="*", help="The task. With none, it is read from standard input.")
+    running.add_argument("--json", action="store_true", dest="as_json", help="Print the result as JSON.")
+    for flag in FLAGS:
+        if not flag.in_notebook_only:
+            kind: Any = (
+                {"metavar": flag.value, "type": flag.convert} if flag.value else {"action": "store_true"}
+            )
+            running.add_argument(flag.name, help=flag.help, **kind)
+    command(doctor)
+    command(trust).add_argument("--yes", action="store_true", help="Do not ask.")
+    return parser
+
+
+def run(hive: Hive, prompt: list[str], as_json: bool, quiet: bool, **options: Any) -> int:
+    """Run a task. The answer goes to standard output, and progress to standard error."""
+    from hive_nb.views.terminal import TerminalView
+
+    text = " ".join(prompt) if prompt or sys.stdin.isatty() else sys.stdin.read()
+    streamed = sys.stdout.isatty() and sys.stderr.isatty() and not as_json
+    result = hive.dispatch(
+        text, on_event=TerminalView(sys.stderr, show_answer=streamed, quiet=quiet), **options
+    )
+    if as_json:
+        fields = {
+            name: getattr(result, name) for name in ("success", "text", "error", "model", "duration", "tools")
+        }
+        usage = {"input": result.usage.input, "output": result.usage.output}
+        print(json.dumps(fields | {"usage": usage, "cost": result.cost.total}, ensure_ascii=False))
+    elif result.success and not streamed:
+        print(printable(result.text))
+    if not result.success:
+        raise HiveError(result.error)
+    return 0
+
+
+def doctor(hive: Hive) -> int:
+    """Check the set-up. No model is called."""
+    report = hive.status()
+    print(printable(repr(report)))
+    return 0 if report["ok"].all() else 1
+
+
+def trust(hive: Hive, yes: bool) -> int:
+    """Put this project's hive.toml, .mcp.json and .env in force, as they are now."""
+    files = hive.untrusted_files()
+    if not files:
+        print("There is nothing new to trust.")
+        return 0
+    if not yes:
+        if not sys.stdin.isatty():
+            raise HiveError(f"Nobody can be asked. Read {', '.join(files)}, then run hive-nb trust --yes.")
+        for name, content in files.items():
+            print(printable(f"--- {name}\n{Redactor().code(content.decode(errors='replace'))}"))
+        if input("These can redirect your keys and start programs. Trust them? [y/N] ").lower() not in (
+            "y",
+            "yes",
+        ):
+            raise HiveError("Nothing was trusted.")
+    print(f"Trusted, until edited: {', '.join(hive.trust(files))}")
+    return 0

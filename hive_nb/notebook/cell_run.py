@@ -1,0 +1,64 @@
+"""Runs a task from a cell, in the view that suits the front end."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from typing import Any
+
+from hive_nb.engine.result import Result
+from hive_nb.errors import HiveError
+from hive_nb.hive import Hive
+from hive_nb.runner import keyboard
+from hive_nb.runner.job import Job
+from hive_nb.views.terminal import TerminalView
+
+
+def run_in_cell(
+    shell: Any, hive: Hive, prompt: str, *, quiet: bool = False, background: bool = False, **options: Any
+) -> None:
+    """A run that does not succeed fails the cell, so that Run All halts."""
+    show_answer = not (quiet and "out" in options)
+    options["follow_up"] = True
+    kernel = getattr(shell, "kernel", None)
+    if kernel is None and background:
+        raise HiveError("--background needs a notebook. In a terminal, leave it out.")
+    if kernel is None:
+        result = _in_terminal(
+            hive, prompt, TerminalView(sys.stdout, show_answer=show_answer, quiet=quiet), options
+        )
+    else:
+        from hive_nb.notebook.cell_output import CellOutput
+
+        interactive = keyboard.someone_is_there()
+        # With no person, later cells would race the run, and the notebook would be saved without its answer.
+        background = background and interactive
+        job = hive.start(prompt, **options)
+        if job.finished.is_set() and not job.result.duration:
+            raise HiveError(job.result.error)
+        try:
+            output = CellOutput(job, kernel, quiet=quiet, show_answer=show_answer, background=background)
+            output.open(live=interactive and (background or not quiet))
+            if background:
+                threading.Thread(target=output.follow, name="hive-background", daemon=True).start()
+                return
+            output.follow()
+        except BaseException as error:
+            _stop(job)
+            if not isinstance(error, KeyboardInterrupt):
+                raise
+        result = job.result
+    if not result.success:
+        raise HiveError(result.error)
+
+
+def _in_terminal(hive: Hive, prompt: str, view: TerminalView, options: dict[str, Any]) -> Result:
+    try:
+        return hive.dispatch(prompt, on_event=view, **options)
+    except KeyboardInterrupt:
+        raise HiveError("Stopped.") from None
+
+
+def _stop(job: Job) -> None:
+    job.stop()
+    job.finished.wait()
