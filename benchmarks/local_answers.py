@@ -1,0 +1,235 @@
+"""How often the embedded model is right, and how long it takes.
+
+    python benchmarks/local_answers.py DABENCH_FOLDER [--model local:SmolLM3-3B] [--sets easy plain ...] [-v]
+
+The folder holds InfiAgent-DABench's `questions.jsonl` and `tables/`. An answer is right when code ran and the
+answer's text holds every expected value. A run's seconds leave out the download and the loading.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+
+from hive_nb import Hive
+from hive_nb.engine.result import Result
+
+DEVELOPED_ON = {24, 26, 71, 72, 114, 243, 372, 425, 506, 507, 719, 737}
+"""DABench's other easy questions are the `held-out` set: leave them alone when changing the prompt."""
+
+
+@dataclass
+class Question:
+    text: str
+    expected: list[Any] | Callable[[Result], bool]
+
+
+@dataclass
+class Conversation:
+    variables: dict[str, Any]
+    questions: list[Question] = field(default_factory=list)
+
+
+def holds(answer: str, value: Any) -> bool:
+    """A number may be given to more decimals than `value`, or rounded to as few as two."""
+    try:
+        number = float(value)
+    except ValueError:
+        words, wanted = (re.sub(r"[\W_]+", " ", text.lower()) for text in (answer, str(value)))
+        if re.sub(r"^(non|not) ", "", wanted) == "normal":  # A sentence does not use the label's spelling.
+            return "normal" in words and bool(re.search(r"\b(non|not)\b", words)) == (wanted != "normal")
+        return f" {wanted.strip()} " in f" {words} "
+    decimals = len(value.partition(".")[2]) if isinstance(value, str) else 2
+    written = re.findall(r"-?\d+(?:\.\d+)?", re.sub(r"(?<=\d),(?=\d{3})", "", answer))
+    return any(abs(float(each) - number) <= 0.501 * 10**-decimals for each in written)
+
+
+def is_right(question: Question, result: Result) -> bool:
+    if not result.success:
+        return False
+    if callable(question.expected):
+        return question.expected(result)
+    return "python" in result.tools and all(holds(result.text, value) for value in question.expected)
+
+
+def dabench(folder: Path, *, held_out: bool) -> Iterator[Conversation]:
+    for entry in map(json.loads, (folder / "questions.jsonl").read_text("utf-8").splitlines()):
+        if entry["level"] == "easy" and (entry["id"] not in DEVELOPED_ON) == held_out:
+            question = Question(
+                f"{entry['question']} {entry['constraints']}", [value for _, value in entry["answers"]]
+            )
+            yield Conversation({"df": pd.read_csv(folder / "tables" / entry["file_name"])}, [question])
+
+
+def shop() -> tuple[pd.DataFrame, pd.DataFrame]:
+    random = np.random.default_rng(0)
+    customers = pd.DataFrame(
+        {
+            "customer_id": range(1, 61),
+            "country": random.choice(["France", "Japan", "Kenya", "Peru"], 60),
+            "age": random.integers(18, 80, 60),
+        }
+    )
+    orders = pd.DataFrame(
+        {
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 180, 240), "D"),
+            "customer_id": random.integers(1, 61, 240),
+            "product": random.choice(["lamp", "desk", "chair", "shelf", "rug"], 240),
+            "quantity": random.integers(1, 9, 240),
+            "price": random.uniform(5, 300, 240).round(2),
+        }
+    )
+    return orders, customers
+
+
+def plain() -> Iterator[Conversation]:
+    df, _ = shop()
+    for question in (
+        Question("How many rows are there?", [len(df)]),
+        Question("What is the mean price for each product?", [*df.groupby("product").price.mean()]),
+        Question(
+            "Which 3 products sold the largest total quantity?",
+            [*df.groupby("product").quantity.sum().nlargest(3).index],
+        ),
+        Question("How many orders have a price above 200?", [(df.price > 200).sum()]),
+    ):
+        yield Conversation({"df": df}, [question])
+
+
+def follow_ups() -> Iterator[Conversation]:
+    orders, customers = shop()
+    lamps, desks = (orders[orders["product"] == name] for name in ("lamp", "desk"))
+    yield Conversation(
+        {"orders": orders},
+        [
+            Question("What is the mean price of lamp orders?", [lamps.price.mean()]),
+            Question("And for desk?", [desks.price.mean()]),
+            Question("What about the median?", [desks.price.median()]),
+            Question("How many of those orders have a quantity above 4?", [(desks.quantity > 4).sum()]),
+        ],
+    )
+    largest = customers.country.value_counts().idxmax()
+    there = customers[customers.country == largest]
+    yield Conversation(
+        {"customers": customers},
+        [
+            Question("Which country has the most customers?", [largest]),
+            Question("What is the average age there?", [there.age.mean()]),
+            Question("And the oldest?", [there.age.max()]),
+        ],
+    )
+
+
+def several_frames() -> Iterator[Conversation]:
+    orders, customers = shop()
+    both = orders.merge(customers)
+    for question in (
+        Question("How many rows do orders and customers each have?", [len(orders), len(customers)]),
+        Question("What is the average age?", [customers.age.mean()]),
+        Question(
+            "What is the total quantity ordered from Japan?", [both[both.country == "Japan"].quantity.sum()]
+        ),
+        Question("Which country placed the most orders?", [both.country.value_counts().idxmax()]),
+        Question(
+            "What is the mean price paid by customers older than 50?", [both[both.age > 50].price.mean()]
+        ),
+        Question(
+            "In which month were the most orders placed? Give its number.", [orders.day.dt.month.mode()[0]]
+        ),
+    ):
+        yield Conversation({"orders": orders, "customers": customers, "limit": 10}, [question])
+
+
+def tasks() -> Iterator[Conversation]:
+    orders, _ = shop()
+
+    def kept(name: str, check: Callable[[Any], Any]) -> Callable[[Result], bool]:
+        return lambda result: name in result.variables and bool(check(result.variables[name]))
+
+    def drew(result: Result) -> bool:
+        return any(outcome.images for step in result.steps for outcome in step.results)
+
+    def only_talked(result: Result) -> bool:
+        return not result.tools
+
+    dear, totals = orders[orders.price > 250], orders.groupby("product").quantity.sum()
+    for questions in (
+        [Question("Plot a histogram of price.", drew)],
+        [Question("Make a frame dear with the orders whose price is above 250.", kept("dear", dear.equals))],
+        [
+            Question("Total quantity by product?", [*totals]),
+            Question("Save it as totals.", kept("totals", lambda value: {*totals} <= {*np.ravel(value)})),
+            Question("Show that as a bar chart.", drew),
+        ],
+        [
+            Question(
+                "Add a column revenue, quantity times price.",
+                kept("orders", lambda df: np.allclose(df.get("revenue", 0), orders.quantity * orders.price)),
+            )
+        ],
+        [Question("What is a p-value?", only_talked)],
+    ):
+        yield Conversation({"orders": orders}, questions)
+    yield Conversation({}, [Question("Hello!", only_talked), Question("What is 1234 * 5678?", [1234 * 5678])])
+
+
+def measure(hive: Hive, name: str, conversations: Iterator[Conversation], *, verbose: bool) -> None:
+    marks, seconds = [], []
+    for conversation in conversations:
+        chat_id = uuid4().hex
+        for question in conversation.questions:
+            result = hive.dispatch(question.text, variables=conversation.variables, chat_id=chat_id)
+            marks.append(is_right(question, result))
+            seconds.append(result.duration)
+            if verbose:
+                print(
+                    f"{'right' if marks[-1] else 'WRONG'} {result.duration:.1f} s, {result.usage}: {question.text}"
+                )
+                for step in result.steps:
+                    for call, outcome in zip(step.calls, step.results, strict=False):
+                        print(f"    {call.arguments}\n    -> {outcome.text[:300]!r}")
+                print(f"    {result.error or result.text!r}", flush=True)
+    print(
+        f"{name}: {sum(marks)}/{len(marks)} right; "
+        f"seconds: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}",
+        flush=True,
+    )
+
+
+def main() -> None:
+    sets: dict[str, Callable[[], Iterator[Conversation]]] = {
+        "easy": lambda: dabench(arguments.folder, held_out=False),
+        "plain": plain,
+        "follow-ups": follow_ups,
+        "several-frames": several_frames,
+        "tasks": tasks,
+        "held-out": lambda: dabench(arguments.folder, held_out=True),
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="local")
+    parser.add_argument("--sets", nargs="+", choices=sets, default=list(sets))
+    parser.add_argument("-v", "--verbose", action="store_true", help="show each question's code and answer")
+    arguments = parser.parse_args()
+
+    with Hive(model=arguments.model, approve="auto") as hive:
+        first = hive.dispatch("Hello!", variables={})
+        if not first.success:
+            raise SystemExit(first.error)
+        print(f"{first.model}: ready and first answer in {first.duration:.1f} s")
+        for name in arguments.sets:
+            measure(hive, name, sets[name](), verbose=arguments.verbose)
+
+
+if __name__ == "__main__":
+    main()

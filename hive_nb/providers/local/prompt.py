@@ -1,0 +1,108 @@
+"""What the model reads. Reading is most of the wait, so it is short, and its start rarely changes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from hive_nb.providers.local.server import Chat
+from hive_nb.providers.local.transcript import Attempt, Exchange, is_table
+from hive_nb.providers.local.wishes import requested_names
+from hive_nb.text import clip
+
+LONGEST_OUTPUT = 600
+LONGEST_INSTRUCTIONS = 1000
+_VARIABLES_ROOM, _LONGEST_VARIABLE, _SAMPLE_ROWS = 1800, 2400, 2
+_FEWEST_EARLIER, _DROPPED_TOGETHER = 2, 4
+
+SYSTEM = (
+    "You answer questions about pandas data that is already loaded. Never read files or make up data. "
+    "pd and np are imported. Reply with one short ```python block that prints the result, and nothing else. "
+    "When you have the output, answer in one sentence."
+)
+SYSTEM_WITHOUT_DATA = (
+    "You are Hive, an assistant for data analysis in a Jupyter notebook. The user has loaded no data yet: "
+    "for a question about their data, ask them to load it into a DataFrame first. Answer briefly."
+)
+IN_WORDS = "Answer briefly in words, without code."
+_EXAMPLE = (
+    "pets: DataFrame, 4 rows × 2 columns\ncolumns: kind str, weight float64\ncat,4.5\ndog,20\n\n"
+    "Question: What is the largest weight?",
+    "```python\nprint(pets['weight'].max())\n```",
+    "Output:\n31.5\nNow answer the question in one sentence, without code.",
+    "The largest weight is 31.5.",
+)
+
+
+def recent(earlier: Sequence[Exchange]) -> list[Exchange]:
+    """The last few answered exchanges. They go several at a time, as each loss means reading the rest again."""
+    answered = [e for e in earlier if e.answer and not e.answer.startswith("[This turn did not succeed")]
+    return answered[max(0, len(answered) - _FEWEST_EARLIER) // _DROPPED_TOGETHER * _DROPPED_TOGETHER :]
+
+
+def turns(data: str, earlier: Sequence[Exchange], current: Exchange) -> list[str]:
+    """Alternately the user's and the model's, ending with the user's."""
+    found = []
+    for exchange in earlier:
+        found.append(_question(clip(exchange.question, LONGEST_OUTPUT)))
+        for attempt in exchange.successes[-1:]:
+            found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt)]
+        found.append(clip(exchange.answer, LONGEST_OUTPUT))
+    found.append(_question(current.question))
+    for attempt in current.attempts:
+        found += [fenced(attempt.code), _result(attempt)]
+    if data:
+        found[0] = f"{data}\n\n{found[0]}"
+    return found
+
+
+def chat(model: str, system: str, spoken: Sequence[str], *, about_data: bool) -> Chat:
+    if "smollm2" in model.lower() and about_data:
+        spoken = [*_EXAMPLE, *spoken]  # It helps SmolLM2, and harms SmolLM3.
+    if "smollm3" in model.lower():
+        system += " /no_think /system_override"  # Else its template adds the date, and leaves the turn open.
+    roles = ["system", *(("user", "assistant")[index % 2] for index in range(len(spoken)))]
+    return [
+        {"role": role, "content": _inert(text)} for role, text in zip(roles, [system, *spoken], strict=True)
+    ]
+
+
+def described(variables: dict[str, list[str]]) -> str:
+    """The first variables in full and the rest by their first line, sorted so that the text stays the same."""
+    shown, room = {}, _VARIABLES_ROOM
+    for name, lines in variables.items():
+        labels = 1 + sum(line.startswith(("columns: ", "index: ")) for line in lines)
+        sample = lines[: labels + _SAMPLE_ROWS] if is_table(lines) else lines
+        for text in map("\n".join, (sample, lines[:labels], lines[:1])):
+            if text and len(text) <= (room if shown else _LONGEST_VARIABLE):
+                shown[name], room = text, room - len(text)
+                break
+    return "\n".join(text for _, text in sorted(shown.items()))
+
+
+def fenced(code: str, language: str = "python") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
+def fix_request(error: str) -> str:
+    return f"Error:\n{clip(error, LONGEST_OUTPUT)}\nFix the code."
+
+
+def _question(question: str) -> str:
+    hints = "".join(f"\nAssign the result to the variable `{name}`." for name in requested_names(question))
+    return f"Question: {question}{hints}"
+
+
+def _result(attempt: Attempt) -> str:
+    if attempt.failed:
+        return fix_request(attempt.output)
+    if not (attempt.output or attempt.drew or attempt.keeps):
+        return fix_request("The code printed nothing.")
+    output = clip(attempt.output, LONGEST_OUTPUT) or " ".join(attempt.notes)
+    return f"Output:\n{output}\nNow answer the question in one sentence, without code."
+
+
+def _inert(text: str) -> str:
+    """The server would read `<|im_end|>` in a cell of data as the end of the turn."""
+    return text.replace("<|", "< |")
