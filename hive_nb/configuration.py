@@ -47,12 +47,8 @@ class Configuration:
             for name, content in found.items()
             if projects.is_trusted(self.home, self.project, name, content)
         }
-        self.untrusted_files = {
-            name: content for name, content in found.items() if name not in self.trusted_files
-        }
-        self.ignored_files = [
-            name for name in self.untrusted_files if name != ".env" and self.project != self.home
-        ]
+        self.untrusted_files = {name: content for name, content in found.items() if name not in self.trusted_files}
+        self.ignored_files = [name for name in self.untrusted_files if name != ".env" and self.project != self.home]
         self._dotenv = _from_dotenv(found.get(".env", b""))
         if ".env" in self.trusted_files:
             self.environ = self._dotenv | self.environ
@@ -105,9 +101,7 @@ def _read(path: Path) -> bytes:
     except (FileNotFoundError, NotADirectoryError):
         return b""
     except OSError as error:
-        raise HiveError(
-            f"Cannot read {path}: {error.strerror}. Fix its permissions, or set HIVE_HOME."
-        ) from None
+        raise HiveError(f"Cannot read {path}: {error.strerror}. Fix its permissions, or set HIVE_HOME.") from None
 
 
 def _from_toml(path: Path, content: bytes) -> dict[str, Any]:

@@ -113,9 +113,7 @@ class Hive(Settings):
             overrides = {name: value for name, value in options.items() if name in run_options.SETTINGS}
             configuration = self.configuration(options.get("cwd"), overrides)
             configuration.teach(self._parts.redact)
-            job.launch(
-                Execution(job, self._parts, configuration, prompt, options, self.namespace, self.cells).run
-            )
+            job.launch(Execution(job, self._parts, configuration, prompt, options, self.namespace, self.cells).run)
         except HiveError as error:
             job.result.error = self._parts.redact(str(error))
             job.finish()
@@ -142,14 +140,20 @@ class Hive(Settings):
     ) -> Callable[[Function], Function]: ...
 
     def tool(
-        self, function: Function | None = None, /, **details: Any
+        self,
+        function: Function | None = None,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        read_only: bool = False,
     ) -> Function | Callable[[Function], Function]:
         """Make a typed function a tool. Read-only roles get it only with `read_only=True`."""
         from hive_nb.engine.roles import BUILT_IN_TOOLS
         from hive_nb.tools.functions import function_tool
 
         def register(function: Function) -> Function:
-            tool = function_tool(function, **details)
+            tool = function_tool(function, name=name, description=description, read_only=read_only)
             if tool.name in BUILT_IN_TOOLS:
                 raise HiveError(f"{tool.name} is the name of a built-in tool. Rename yours, or pass name=.")
             self._parts.tools[tool.name] = tool
@@ -178,9 +182,7 @@ class Hive(Settings):
             "base_url": base_url,
         }
         configuration = self.configuration(overrides=chosen)
-        name = self._parts.providers.models(configuration, self._parts.redact, chosen["model"]).resolve(
-            chosen["model"]
-        )
+        name = self._parts.providers.models(configuration, self._parts.redact, chosen["model"]).resolve(chosen["model"])
         self.model, self.api_key, self.base_url = name, api_key, base_url
         return name
 

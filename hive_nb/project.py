@@ -23,9 +23,7 @@ def find_project(folder: Path) -> Path:
 def configuration(project: Path) -> dict[str, bytes]:
     """The files through which a project could redirect keys or start programs."""
     try:
-        return {
-            name: (project / name).read_bytes() for name in CONFIGURATION_FILES if (project / name).is_file()
-        }
+        return {name: (project / name).read_bytes() for name in CONFIGURATION_FILES if (project / name).is_file()}
     except OSError as error:
         raise HiveError(f"Cannot read {error.filename}: {error.strerror}. Fix its permissions.") from None
 
@@ -42,9 +40,7 @@ def trust(home: Path, project: Path, files: Mapping[str, bytes]) -> None:
             mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             mark.write_bytes(os.fsencode(project / name))
     except OSError as error:
-        raise HiveError(
-            f"Cannot write in {home}: {error.strerror}. Set HIVE_HOME to a writable folder."
-        ) from None
+        raise HiveError(f"Cannot write in {home}: {error.strerror}. Set HIVE_HOME to a writable folder.") from None
 
 
 def _mark(home: Path, project: Path, name: str, content: bytes) -> Path:

@@ -24,9 +24,7 @@ _KEY_SHAPES = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
 )
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,128}:)([^\s@/]{1,256})(?=@)")
-_ASSIGNED_IN_CODE = re.compile(
-    r"""(?<![\w-])([\w-]{1,80})(["']?\]?\s*(?::\s*str\s*=|[=:])\s*[rbf]?)(["'])(.+?)\3"""
-)
+_ASSIGNED_IN_CODE = re.compile(r"""(?<![\w-])([\w-]{1,80})(["']?\]?\s*(?::\s*str\s*=|[=:])\s*[rbf]?)(["'])(.+?)\3""")
 _ASSIGNED_IN_SHELL = re.compile(
     r"""(?m)((?:^%(?:set_)?env\s+|\bexport\s+|^(?=[A-Z0-9_]+=[^\s"'(]+$))(\w+)[= ]\s*)(\S+)"""
 )

@@ -18,17 +18,13 @@ class Settings(Configurable):
     worker_model = Unicode(help="The workers' model. Default: the same as model.").tag(config=True)
     role_models = Dict(Unicode(), help='A model for a role: {"explore": "provider:name"}.').tag(config=True)
     base_url = Unicode(help="The address of the model's server; custom:NAME needs it.").tag(config=True)
-    api_key = Unicode(help="The key for the model's provider, in place of its usual variable.").tag(
-        config=True
-    )
+    api_key = Unicode(help="The key for the model's provider, in place of its usual variable.").tag(config=True)
     prices = Dict(
         help='Prices that override the built-in ones: {"provider:model": [input, output]}, in USD per million '
         "tokens. A third and fourth number price cache reads and cache writes."
     ).tag(config=True)
     max_output_tokens = Int(16_000, min=1, help="The longest reply, reasoning included.").tag(config=True)
-    max_retries = Int(4, min=0, help="Further attempts after a passing failure of a model call.").tag(
-        config=True
-    )
+    max_retries = Int(4, min=0, help="Further attempts after a passing failure of a model call.").tag(config=True)
 
     budget = Float(2.0, min=0, help="The most that one run may spend, in USD.").tag(config=True)
     daily_budget = Float(
@@ -58,9 +54,7 @@ class Settings(Configurable):
         Unicode(), help="Hosts that web_fetch may reach without asking, private and loopback ones included."
     ).tag(config=True)
 
-    project = Unicode(help="The project folder. Default: the nearest with a hive.toml or .git.").tag(
-        config=True
-    )
+    project = Unicode(help="The project folder. Default: the nearest with a hive.toml or .git.").tag(config=True)
     home = Unicode("~/.hive", help="The folder for Hive's own files.").tag(config=True)
     db = Unicode(help="The DuckDB file. Default: hive.duckdb in home.").tag(config=True)
 

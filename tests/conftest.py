@@ -22,9 +22,7 @@ _OUTSIDE_ENDINGS = ("_API_KEY", "_BASE_URL", "_MODEL", "_PROXY", "_TOKEN", "_TOK
 def project(tmp_path, monkeypatch):
     """The working folder."""
     for name in list(os.environ):
-        if name.startswith("HIVE_") or (
-            name.upper().endswith(_OUTSIDE_ENDINGS) and not name.startswith("HF_")
-        ):
+        if name.startswith("HIVE_") or (name.upper().endswith(_OUTSIDE_ENDINGS) and not name.startswith("HF_")):
             monkeypatch.delenv(name)
     folder = tmp_path / "project"
     folder.mkdir()

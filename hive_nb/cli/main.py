@@ -52,9 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument("--json", action="store_true", dest="as_json", help="Print the result as JSON.")
     for flag in FLAGS:
         if not flag.in_notebook_only:
-            kind: Any = (
-                {"metavar": flag.value, "type": flag.convert} if flag.value else {"action": "store_true"}
-            )
+            kind: Any = {"metavar": flag.value, "type": flag.convert} if flag.value else {"action": "store_true"}
             running.add_argument(flag.name, help=flag.help, **kind)
     command(doctor)
     command(trust).add_argument("--yes", action="store_true", help="Do not ask.")
@@ -67,13 +65,9 @@ def run(hive: Hive, prompt: list[str], as_json: bool, quiet: bool, **options: An
 
     text = " ".join(prompt) if prompt or sys.stdin.isatty() else sys.stdin.read()
     streamed = sys.stdout.isatty() and sys.stderr.isatty() and not as_json
-    result = hive.dispatch(
-        text, on_event=TerminalView(sys.stderr, show_answer=streamed, quiet=quiet), **options
-    )
+    result = hive.dispatch(text, on_event=TerminalView(sys.stderr, show_answer=streamed, quiet=quiet), **options)
     if as_json:
-        fields = {
-            name: getattr(result, name) for name in ("success", "text", "error", "model", "duration", "tools")
-        }
+        fields = {name: getattr(result, name) for name in ("success", "text", "error", "model", "duration", "tools")}
         usage = {"input": result.usage.input, "output": result.usage.output}
         print(json.dumps(fields | {"usage": usage, "cost": result.cost.total}, ensure_ascii=False))
     elif result.success and not streamed:

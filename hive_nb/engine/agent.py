@@ -36,15 +36,11 @@ if TYPE_CHECKING:
 
 MOST_REPEATS = 3
 MOST_COMPACTIONS = 4
-_WRAPPED_JSON = re.compile(
-    r"(?:```(?:json)?|<tool_call>)?\s*([\[{].*[\]}])\s*(?:```|</tool_call>)?", re.DOTALL
-)
+_WRAPPED_JSON = re.compile(r"(?:```(?:json)?|<tool_call>)?\s*([\[{].*[\]}])\s*(?:```|</tool_call>)?", re.DOTALL)
 
 
 class Agent:
-    def __init__(
-        self, run: Run, id: str, role: Role, model: Model, task: str, parent: Agent | None = None
-    ) -> None:
+    def __init__(self, run: Run, id: str, role: Role, model: Model, task: str, parent: Agent | None = None) -> None:
         self.run, self.id, self.role, self.model, self.task, self.parent = run, id, role, model, task, parent
         self.toolbox = Toolbox(self)
         self.messages: list[Message] = []
@@ -67,7 +63,7 @@ class Agent:
     async def work(self, history: Sequence[Message] = (), context: str | None = None) -> None:
         """Do the task. However that ends, `status` says how, and nothing is raised but cancellation."""
         self.run.emit(
-            AgentStarted(self.id, self.parent and self.parent.id, self.role.name, self.model.name, self.task)
+            AgentStarted(self.id, self.parent.id if self.parent else None, self.role.name, self.model.name, self.task)
         )
         try:
             with self._scope:
@@ -97,9 +93,7 @@ class Agent:
             reply = await self._ask(caller)
             if correction := self._correction(reply):
                 self.run.emit(ReplyDiscarded(self.id, correction))
-                self.note_setback(
-                    correction, f"{self.model.name} keeps replying with no answer and no tool call"
-                )
+                self.note_setback(correction, f"{self.model.name} keeps replying with no answer and no tool call")
                 self.add(Message("user", correction))
                 continue
             self.add(reply)
@@ -124,9 +118,7 @@ class Agent:
                     raise
                 refusal = error
             summariser = Caller(self, self.model, compaction.INSTRUCTIONS, shown=False)
-            shorter = attempts_left and await compaction.compact(
-                self.messages, self._task_message, summariser.call
-            )
+            shorter = attempts_left and await compaction.compact(self.messages, self._task_message, summariser.call)
             if not shorter:
                 break
             self.messages, self._task_message, self.compacted = shorter, shorter[0], True

@@ -69,9 +69,7 @@ class Approvals:
         async with self._one_at_a_time:
             if scope in self._always and not approval.every_time:
                 return
-            shown = replace(
-                approval, action=self._redact(approval.action), detail=self._redact(approval.detail)
-            )
+            shown = replace(approval, action=self._redact(approval.action), detail=self._redact(approval.detail))
             decision = await self._person.approve(shown)
             if decision == "always":
                 self._always.add(scope)

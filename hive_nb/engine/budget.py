@@ -102,9 +102,7 @@ class Budget:
         self._in_flight = 0
         self._settled = anyio.Event()
 
-    async def reserve(
-        self, model: Model, input_tokens: int, *, sharers: int, more_than: int = 0
-    ) -> Reservation:
+    async def reserve(self, model: Model, input_tokens: int, *, sharers: int, more_than: int = 0) -> Reservation:
         """Room for one call. `sharers` agents want to call at once; the output limit will exceed `more_than`."""
         rates = model.highest_rates(input_tokens)
         if rates is None and self._needs_prices:

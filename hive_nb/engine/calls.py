@@ -73,9 +73,7 @@ class Caller:
                 )
             self._discard(f"The reply was cut off at the {cut_at:,} tokens that the budget allowed it.")
 
-    async def _attempt(
-        self, messages: Sequence[Message], input_tokens: int, reservation: Reservation
-    ) -> Reply:
+    async def _attempt(self, messages: Sequence[Message], input_tokens: int, reservation: Reservation) -> Reply:
         self._sent, self._streamed, started = False, 0, monotonic()
         limit = reservation.output_limit
         usage: Usage | None = None
@@ -123,9 +121,7 @@ class Caller:
             usage, cost = guess, Cost(sum(parts), *parts)
         if reported_cost is not None:
             cost = Cost(reported_cost)
-        self._emit(
-            ModelCalled(agent.id, agent.role.name, self.model.name, usage, cost, estimated, duration, failure)
-        )
+        self._emit(ModelCalled(agent.id, agent.role.name, self.model.name, usage, cost, estimated, duration, failure))
         agent.run.budget.settle(reservation, (cost.total or 0.0) if rates else usage.total)
 
     def _discard(self, reason: str) -> None:
@@ -170,9 +166,7 @@ def _most_tokens(messages: Sequence[Message], model: str) -> int:
 
 
 def _message_tokens(message: Message) -> int:
-    calls = sum(
-        MESSAGE_OVERHEAD + len(f"{c.id}{c.name}{json.dumps(c.arguments)}") for c in message.tool_calls
-    )
+    calls = sum(MESSAGE_OVERHEAD + len(f"{c.id}{c.name}{json.dumps(c.arguments)}") for c in message.tool_calls)
     words = _size(message.content) + _size(message.reasoning)
     return MESSAGE_OVERHEAD + words + calls + IMAGE_TOKENS * len(message.images)
 

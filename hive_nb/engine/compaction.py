@@ -33,9 +33,7 @@ async def compact(
 
     room = max(_TOO_SMALL_TO_CUT, size // 4 // max(1, len(messages) - latest))
     recent = [_shortened(message, room) for message in messages[latest:]]
-    if not older and all(
-        len(m.text) <= room and not m.images for m in messages[latest:] if m.role != "assistant"
-    ):
+    if not older and all(len(m.text) <= room and not m.images for m in messages[latest:] if m.role != "assistant"):
         return None
     context = task.context
     if older:

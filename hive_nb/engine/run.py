@@ -56,9 +56,7 @@ class Run:
     team: Team = field(init=False)
     lead: Agent | None = field(init=False, default=None)
 
-    async def execute(
-        self, role: Role, model: Model, task: str, history: Sequence[Message], context: str
-    ) -> None:
+    async def execute(self, role: Role, model: Model, task: str, history: Sequence[Message], context: str) -> None:
         """Run the lead agent to its end. No worker outlives it."""
         async with anyio.create_task_group() as tasks:
             self.team = Team(tasks, self.max_workers)

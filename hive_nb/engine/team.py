@@ -52,9 +52,7 @@ class Team:
         run = lead.run
         chosen = run.roles.get(role)
         if chosen is None or role == "coordinator":
-            raise ToolError(
-                f"There is no worker role {role!r}. Choose from: {', '.join(_worker_roles(run.roles))}."
-            )
+            raise ToolError(f"There is no worker role {role!r}. Choose from: {', '.join(_worker_roles(run.roles))}.")
         if not task.strip():
             raise ToolError("The task is empty. Say what the worker should do.")
         # A read-only lead must not gain rights through a worker.
@@ -81,9 +79,7 @@ class Team:
     async def stop_worker(self, lead: Agent, task_id: str, reason: str = "") -> str:
         worker = self.workers.get(task_id)
         if worker is None:
-            raise ToolError(
-                f"There is no worker {task_id!r}. Started so far: {', '.join(self.workers) or 'none'}."
-            )
+            raise ToolError(f"There is no worker {task_id!r}. Started so far: {', '.join(self.workers) or 'none'}.")
         if worker.status is not None:
             return f"{task_id} had already ended."
         worker.stop(f"Stopped by the coordinator. {reason}".strip())

@@ -49,9 +49,7 @@ class Toolbox:
                             await run(index)
         finally:
             for call, result in zip(calls, results, strict=True):
-                self._agent.add(
-                    Message("tool", result.text, images=result.images, call=call, is_error=result.is_error)
-                )
+                self._agent.add(Message("tool", result.text, images=result.images, call=call, is_error=result.is_error))
         self._watch_for_repeats(calls, results)
 
     def _watch_for_repeats(self, calls: Sequence[ToolCall], results: Sequence[ToolResult]) -> None:
@@ -93,12 +91,8 @@ class Toolbox:
         return ToolResult(outcome) if isinstance(outcome, str) else outcome
 
     def _within_rights(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-        if self._agent.read_only and (
-            used := sorted(name for name in tool.write_parameters if arguments.get(name))
-        ):
-            raise ToolError(
-                f"Refused: {self._why_read_only()}, so it cannot use {' or '.join(used)}. Nothing ran."
-            )
+        if self._agent.read_only and (used := sorted(name for name in tool.write_parameters if arguments.get(name))):
+            raise ToolError(f"Refused: {self._why_read_only()}, so it cannot use {' or '.join(used)}. Nothing ran.")
         return arguments
 
     def _refusal(self, tool: Tool) -> str | None:
@@ -113,8 +107,4 @@ class Toolbox:
 
     def _why_read_only(self) -> str:
         role = self._agent.role
-        return (
-            f"the {role.name} role is read-only"
-            if role.read_only
-            else "this run is read-only (--approve never)"
-        )
+        return f"the {role.name} role is read-only" if role.read_only else "this run is read-only (--approve never)"

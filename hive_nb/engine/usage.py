@@ -36,9 +36,7 @@ class Cost:
     output: float | None = None
 
     def __add__(self, other: Cost) -> Cost:
-        return Cost(
-            _sum(self.total, other.total), _sum(self.input, other.input), _sum(self.output, other.output)
-        )
+        return Cost(_sum(self.total, other.total), _sum(self.input, other.input), _sum(self.output, other.output))
 
 
 FREE = Cost(0.0, 0.0, 0.0)

@@ -41,11 +41,7 @@ class KernelCells:
         if result is None or result.info is None:
             return
         source = result.info.raw_cell or ""
-        if (
-            result.info.store_history
-            and source.strip()
-            and not source.lstrip().startswith(("%hive", "%%hive"))
-        ):
+        if result.info.store_history and source.strip() and not source.lstrip().startswith(("%hive", "%%hive")):
             self.sources.append(source)
         error = result.error_before_exec or result.error_in_exec
         if error and not isinstance(error, HiveError | KeyboardInterrupt):

@@ -30,7 +30,7 @@ class CellOutput:
         self._job, self._kernel = job, kernel
         self._quiet, self._show_answer, self._background = quiet, show_answer, background
         self._state = RunState()
-        self._handle = DisplayHandle()
+        self._handle: Any = DisplayHandle()
         self._is_displayed = False
         self._widget: RunWidget | None = None
         self._cleanup = ExitStack()
@@ -106,15 +106,9 @@ class CellOutput:
         if self._background and result.error:
             state.apply(events.Notice(None, result.error, "error"))
         if self._quiet and state.result:
-            notes = [
-                terminal.describe(item, state)
-                for item in state.items
-                if isinstance(item, NoteItem | FileItem)
-            ]
+            notes = [terminal.describe(item, state) for item in state.items if isinstance(item, NoteItem | FileItem)]
             changes = (
-                state.consequences()
-                if self._show_answer or len(result.changes) > 1 or result.irreversible
-                else []
+                state.consequences() if self._show_answer or len(result.changes) > 1 or result.irreversible else []
             )
             text = "\n\n".join(filter(None, (*notes, answer, *changes)))
             if not (text or extra or self._is_displayed):

@@ -24,9 +24,7 @@ def run_in_cell(
     if kernel is None and background:
         raise HiveError("--background needs a notebook. In a terminal, leave it out.")
     if kernel is None:
-        result = _in_terminal(
-            hive, prompt, TerminalView(sys.stdout, show_answer=show_answer, quiet=quiet), options
-        )
+        result = _in_terminal(hive, prompt, TerminalView(sys.stdout, show_answer=show_answer, quiet=quiet), options)
     else:
         from hive_nb.notebook.cell_output import CellOutput
 

@@ -26,9 +26,7 @@ def overheard(kernel: Any, comm_id: str, deliver: Callable[[Any], None]) -> Iter
 
     def is_ours(parts: list[Any]) -> bool:
         header, content = parts[1].bytes, parts[4].bytes
-        return (
-            session.unpack(header)["msg_type"] == "comm_msg" and session.unpack(content)["comm_id"] == comm_id
-        )
+        return session.unpack(header)["msg_type"] == "comm_msg" and session.unpack(content)["comm_id"] == comm_id
 
     def read(frames: list[Any]) -> Any:
         try:
@@ -46,7 +44,8 @@ def overheard(kernel: Any, comm_id: str, deliver: Callable[[Any], None]) -> Iter
     def use(reader: Callable[[list[Any]], Any]) -> None:
         if has_own_thread:
             installed = threading.Event()
-            stream.io_loop.add_callback(lambda: (stream.on_recv(reader, copy=False), installed.set()))
+            stream.io_loop.add_callback(stream.on_recv, reader, copy=False)
+            stream.io_loop.add_callback(installed.set)
             installed.wait(1)
         else:
             stream.on_recv(reader, copy=False)

@@ -15,21 +15,16 @@ _LINE = re.compile(r"\s*(\w+\s*=\s*)?%%?hive(_nb)?\s")
 
 
 def matcher_for(namespace: Mapping[str, Any]) -> Any:
-    @context_matcher(priority=100, identifier="hive_nb")
     def complete(context: CompletionContext) -> SimpleMatcherResult:
         line = context.text_until_cursor
         on_magic_line = bool(_LINE.match(line))
         candidates: Iterable[str] = ()
         if on_magic_line or _CELL.match(context.full_text):
-            candidates = _candidates(
-                line.removesuffix(context.token), context.token, on_magic_line, namespace
-            )
-        matches = [
-            SimpleCompletion(text, type="hive") for text in candidates if text.startswith(context.token)
-        ]
+            candidates = _candidates(line.removesuffix(context.token), context.token, on_magic_line, namespace)
+        matches = [SimpleCompletion(text, type="hive") for text in candidates if text.startswith(context.token)]
         return {"completions": matches, "suppress": bool(matches)}
 
-    return complete
+    return context_matcher(priority=100, identifier="hive_nb")(complete)
 
 
 def _candidates(before: str, token: str, on_magic_line: bool, namespace: Mapping[str, Any]) -> Iterable[str]:

@@ -47,9 +47,7 @@ def parse(line: str, *, has_body: bool) -> tuple[dict[str, Any], str]:
         return options, text[3:]
     # Read as prose, a cap or `--approve never` would be dropped without a word.
     if misplaced := _TRAILING_OPTION.search(text):
-        raise HiveError(
-            f"Put {misplaced[1]} before the prompt. If it is part of the prompt, start that with `-- `."
-        )
+        raise HiveError(f"Put {misplaced[1]} before the prompt. If it is part of the prompt, start that with `-- `.")
     return options, text
 
 

@@ -73,15 +73,13 @@ class Execution:
         if not isinstance(prompt, str) or not prompt.strip():
             raise HiveError("The prompt is empty. Write a question or a task.")
         if len(prompt) > LONGEST_PROMPT:
-            raise HiveError(
-                f"The prompt is over {LONGEST_PROMPT:,} characters. Put the text in a variable or file."
-            )
+            raise HiveError(f"The prompt is over {LONGEST_PROMPT:,} characters. Put the text in a variable or file.")
         self._job, self._parts, self._configuration, self._options = job, parts, configuration, options
         self._settings, self._redact = configuration.settings, parts.redact
         self._store = store_at(configuration.db)
         for name in configuration.ignored_files:
             self._warn(
-                f"Ignored {configuration.project / name}: not trusted yet. Read it, then run %hive_trust or hive-nb trust."
+                f"Ignored {configuration.project / name} until you read it and run %hive_trust or hive-nb trust."
             )
 
         self._roles = instructions.load_roles(configuration, self._warn)
@@ -96,9 +94,7 @@ class Execution:
 
         self._changes = RunChanges()
         self._is_scratch = "variables" in options or namespace is None
-        self._namespace = (
-            dict(options.get("variables", {})) if self._is_scratch or namespace is None else namespace
-        )
+        self._namespace = dict(options.get("variables", {})) if self._is_scratch or namespace is None else namespace
         self._draft = parts.workspace.draft(self._namespace, configuration, self._redact, self._changes)
         self._tools = parts.tools | built_in_tools(configuration, self._draft, self._changes, cells)
         self._context = self._redact(self._draft.describe(prompt))
@@ -127,9 +123,7 @@ class Execution:
             with stop:
                 async with anyio.create_task_group() as beside:
                     beside.start_soon(self._draft.warm)
-                    await run.execute(
-                        self._role, self._models.open(result.model), self._prompt, history, self._context
-                    )
+                    await run.execute(self._role, self._models.open(result.model), self._prompt, history, self._context)
                     beside.cancel_scope.cancel()
             await self._conclude(run)
         except Exception as error:  # noqa: BLE001 (a failure comes back as a result)
@@ -172,9 +166,7 @@ class Execution:
     def _turn(self, lead: Agent, history_length: int) -> Turn:
         result, start = self._job.result, 0 if lead.compacted else history_length
         if not result.success and any(message.role == "assistant" for message in lead.messages[start:]):
-            lead.add(
-                Message("assistant", f"[This turn did not succeed, so nothing was kept. {result.error}]")
-            )
+            lead.add(Message("assistant", f"[This turn did not succeed, so nothing was kept. {result.error}]"))
         return Turn(self._options.get("cell_id"), tuple(lead.messages[start:]), lead.compacted)
 
     def _new_run(self) -> Run:

@@ -79,9 +79,7 @@ def _role(file: Path) -> Role:
     fields, prompt = front_matter(read_markdown(file))
     for name, value in fields.items():
         if name not in _FIELDS:
-            raise HiveError(
-                f"there is no field {name!r}.{did_you_mean(name, _FIELDS)} Use {', '.join(_FIELDS)}"
-            )
+            raise HiveError(f"there is no field {name!r}.{did_you_mean(name, _FIELDS)} Use {', '.join(_FIELDS)}")
         if not isinstance(value, _FIELDS[name]):
             raise HiveError(f"{name} has a value of the wrong type")
     if not prompt:

@@ -28,17 +28,13 @@ def ask(about: Approval | Question) -> str | None:
 
 def _approve(approval: Approval) -> str:
     choices = "[y]es, [n]o" if approval.every_time else "[y]es, [n]o, [a]lways for this run"
-    typed = _read(
-        f"Hive wants to {approval.action}.\n{approval.detail.rstrip()}".strip(), f"Approve? {choices}: "
-    )
+    typed = _read(f"Hive wants to {approval.action}.\n{approval.detail.rstrip()}".strip(), f"Approve? {choices}: ")
     return {"y": "yes", "yes": "yes", "a": "always", "always": "always"}.get(typed.lower(), "no")
 
 
 def _answer(question: Question) -> str:
     numbered = {str(number): option for number, option in enumerate(question.options, 1)}
-    typed = _read(
-        "\n".join([question.text, *(f"  {n}. {option}" for n, option in numbered.items())]), "Your answer: "
-    )
+    typed = _read("\n".join([question.text, *(f"  {n}. {option}" for n, option in numbered.items())]), "Your answer: ")
     return typed if typed in question.options else numbered.get(typed, typed)
 
 

@@ -24,14 +24,10 @@ class Report(pd.DataFrame):
     """A frame that shows its sentences whole."""
 
     def __repr__(self) -> str:
-        return "\n".join(
-            f"{row.check:<12} {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in self.itertuples()
-        )
+        return "\n".join(f"{row.check:<12} {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in self.itertuples())
 
     def _repr_html_(self) -> str:
-        return self.to_html(index=False, justify="left", border=0).replace(
-            "<td>", '<td style="text-align: left">'
-        )
+        return self.to_html(index=False, justify="left", border=0).replace("<td>", '<td style="text-align: left">')
 
 
 def report(
@@ -49,9 +45,7 @@ def report(
                 rows.append((name, True, check()))
             except HiveError as error:
                 rows.append((name, False, str(error)))
-    return Report(
-        [(name, ok, redact(detail)) for name, ok, detail in rows], columns=["check", "ok", "detail"]
-    )
+    return Report([(name, ok, redact(detail)) for name, ok, detail in rows], columns=["check", "ok", "detail"])
 
 
 def _checks(configuration: Configuration, models: Models) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -67,9 +61,7 @@ def _checks(configuration: Configuration, models: Models) -> Iterator[tuple[str,
         lambda: confinement.available() or "none on this system, so running code needs approval",
     )
     yield "embedded", lambda: "installed" if find_spec("xllamacpp") else "not installed (the extra `local`)"
-    ignored = "".join(
-        f"; {name} is ignored until %hive_trust or hive-nb trust" for name in configuration.ignored_files
-    )
+    ignored = "".join(f"; {name} is ignored until %hive_trust or hive-nb trust" for name in configuration.ignored_files)
     yield "project", lambda: f"{configuration.project}{ignored}"
     yield "store", lambda: _store(configuration)
 

@@ -36,9 +36,7 @@ class Database:
             self._journal_folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
         except Timeout:
-            raise HiveError(
-                f"Another process has been using {self._path} for {LOCK_SECONDS} s. Try again."
-            ) from None
+            raise HiveError(f"Another process has been using {self._path} for {LOCK_SECONDS} s. Try again.") from None
         except OSError as error:
             raise self._unusable(error) from None
         try:
@@ -68,16 +66,12 @@ class Database:
         files = {path: self._is_closed(path) for path in sorted(self._journal_folder.glob("*-v*.journal"))}
         if any(journals.version_of(path) > VERSION for path in files):
             raise self._too_new()
-        behind = any(
-            closed or path.stat().st_size > folded.get(path.stem, 0) for path, closed in files.items()
-        )
+        behind = any(closed or path.stat().st_size > folded.get(path.stem, 0) for path, closed in files.items())
         if not behind and len(applied) == VERSION:
             return
 
         self._attach(connection, "STORAGE_VERSION 'v1.2.0'")
-        connection.execute(
-            "BEGIN; CREATE TABLE IF NOT EXISTS migrations (name VARCHAR, applied_at TIMESTAMPTZ)"
-        )
+        connection.execute("BEGIN; CREATE TABLE IF NOT EXISTS migrations (name VARCHAR, applied_at TIMESTAMPTZ)")
         for name, statements in MIGRATIONS.items():
             if name not in applied:
                 connection.execute(statements).execute("INSERT INTO migrations VALUES (?, now())", [name])
@@ -102,9 +96,7 @@ class Database:
         if not tables:
             return set()
         if not {"migrations", "journals"} <= tables:
-            raise HiveError(
-                f"{self._path} is not a Hive database, and was left alone. Set HIVE_DB to another file."
-            )
+            raise HiveError(f"{self._path} is not a Hive database, and was left alone. Set HIVE_DB to another file.")
         applied = {name for (name,) in connection.execute("SELECT name FROM migrations").fetchall()}
         if applied - MIGRATIONS.keys():
             raise self._too_new()
@@ -127,9 +119,7 @@ class Database:
         return HiveError(f"Cannot use {self._path} ({one_line(str(error))}). {way_on}. No record is lost.")
 
 
-def _fold(
-    connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded: dict[str, int]
-) -> set[Path]:
+def _fold(connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded: dict[str, int]) -> set[Path]:
     """Insert what is new in each journal. The offsets change in the same transaction, so nothing is doubled."""
     rows: dict[str, dict[bytes, str]] = defaultdict(dict)
     offsets, damaged, pending_bytes = {}, set(), 0
@@ -172,9 +162,7 @@ def _insert(connection: duckdb.DuckDBPyConnection, rows: dict[str, dict[bytes, s
         columns = {name: kind for name, kind, *_ in connection.execute(f'DESCRIBE "{table}"').fetchall()}
         if table in REWRITTEN_TABLES:
             ids = b" ".join(by_id).decode()
-            connection.execute(
-                f"DELETE FROM \"{table}\" WHERE id IN (SELECT unnest(string_split(?, ' ')))", [ids]
-            )
+            connection.execute(f"DELETE FROM \"{table}\" WHERE id IN (SELECT unnest(string_split(?, ' ')))", [ids])
         connection.execute(
             f'INSERT INTO "{table}" BY NAME SELECT unnest(entry) '
             f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS entry)",

@@ -55,10 +55,7 @@ class DailyCap:
 
         holders = (pid for pid, amount in self._held.items() if amount > 1e-12)
         # A dead holder's id can be taken by another process, so old holds are not waited for.
-        return (
-            any(map(psutil.pid_exists, holders))
-            and time.time() - self._path.stat().st_mtime < _LONGEST_CALL_SECONDS
-        )
+        return any(map(psutil.pid_exists, holders)) and time.time() - self._path.stat().st_mtime < _LONGEST_CALL_SECONDS
 
     def hold(self, amount: float) -> None:
         if self._limit is not None:

@@ -17,9 +17,7 @@ from hive_nb.store.sessions import message_row
 
 
 class Recorder:
-    def __init__(
-        self, journal: Journal, redact: Redactor, conversation: Conversation, **run_row: Any
-    ) -> None:
+    def __init__(self, journal: Journal, redact: Redactor, conversation: Conversation, **run_row: Any) -> None:
         self._journal, self._redact = journal, redact
         self._run = run_row | {
             "session_id": conversation.id,
@@ -62,9 +60,7 @@ class Recorder:
                     "tool": call.name,
                     "arguments": self._masked(call.arguments),
                 }
-                self._journal.append(
-                    "tool_calls", row | {"result": result.text, "success": not result.is_error}
-                )
+                self._journal.append("tool_calls", row | {"result": result.text, "success": not result.is_error})
             case events.AgentStarted(agent, parent, role, model, task):
                 row = self._row(agent, 0) | {
                     "name": agent,
@@ -107,9 +103,7 @@ class Recorder:
         position = next(self._positions)
         row = {"id": f"{self._run['id']}-{position}", "run_id": self._run["id"], "agent": agent}
         return row | (
-            {"position": position}
-            if duration is None
-            else {"started_at": _ago(duration), "duration": duration}
+            {"position": position} if duration is None else {"started_at": _ago(duration), "duration": duration}
         )
 
     def _masked(self, value: Any) -> Any:

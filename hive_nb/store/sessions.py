@@ -41,7 +41,7 @@ def _message(row: dict[str, Any]) -> Message:
     details = row["details"] or {}
     calls = tuple(ToolCall(**call) for call in details.pop("tool_calls", ()))
     answered = ToolCall(**details.pop("call")) if "call" in details else None
-    words = {name: row[name] or "" for name in ("text", "context", "reasoning")}
+    words: dict[str, Any] = {name: row[name] or "" for name in ("text", "context", "reasoning")}
     return Message(row["role"], tool_calls=calls, call=answered, **words, **details)
 
 

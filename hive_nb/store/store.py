@@ -56,9 +56,7 @@ class Store:
             with self.reading() as connection:
                 statements = connection.extract_statements(query)
                 if len(statements) != 1 or statements[0].type.name not in ("SELECT", "EXPLAIN"):
-                    raise HiveError(
-                        "Hive's tables are read-only. Give one SELECT, such as: SELECT * FROM runs"
-                    )
+                    raise HiveError("Hive's tables are read-only. Give one SELECT, such as: SELECT * FROM runs")
                 return connection.execute(query, parameters).df()
         except duckdb.Error as error:
             message = one_line(str(error).partition("\n\nLINE")[0], 400)

@@ -31,9 +31,7 @@ def function_tool(
 ) -> Tool:
     name = name or getattr(function, "__name__", "")
     if not re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII):
-        raise HiveError(
-            f"{name!r} cannot be a tool's name. Pass name= with up to 64 letters, digits and underscores."
-        )
+        raise HiveError(f"{name!r} cannot be a tool's name. Pass name= with up to 64 letters, digits and underscores.")
     arguments_model, schema = _arguments_of(function, name)
 
     async def call(agent: Agent, /, **arguments: Any) -> str:
@@ -52,9 +50,7 @@ def function_tool(
             value = await agent.run.in_caller(partial(function, **given))
         return clip(agent.run.redact(_as_text(value)), LONGEST_RESULT)
 
-    return Tool(
-        name, description or inspect.getdoc(function) or name, schema, call, read_only=read_only, added=True
-    )
+    return Tool(name, description or inspect.getdoc(function) or name, schema, call, read_only=read_only, added=True)
 
 
 def _arguments_of(function: Callable[..., Any], name: str) -> tuple[type[pydantic.BaseModel], dict[str, Any]]:
@@ -82,7 +78,5 @@ def _as_text(value: Any) -> str:
         note = f"[first 200 of {len(value):,} rows]" if len(value) > 200 else ""
         return f"{value.head(200).to_csv()}{note}"
     return (
-        value
-        if isinstance(value, str)
-        else pydantic_core.to_json(value, fallback=repr, bytes_mode="base64").decode()
+        value if isinstance(value, str) else pydantic_core.to_json(value, fallback=repr, bytes_mode="base64").decode()
     )

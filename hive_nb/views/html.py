@@ -57,17 +57,13 @@ def node(item: Item, state: RunState) -> Node:
             task = plain(clip(item.task, LONGEST_SHOWN))
             return Node(None, _agent_line(item), f'<div style="{SMALL};{MUTED}">{task}{error}</div>')
         case TextItem(kind="reasoning"):
-            return Node(
-                under(item.agent), coloured("Reasoning", "info"), block(clip(item.text, LONGEST_SHOWN))
-            )
+            return Node(under(item.agent), coloured("Reasoning", "info"), block(clip(item.text, LONGEST_SHOWN)))
         case TextItem():
             return Node(under(item.agent), None, f'<div style="margin-top:6px">{markdown(item.text)}</div>')
         case CallItem():
             return Node(under(item.agent), *_call(item))
         case NoteItem():
-            return Node(
-                under(item.agent), None, f'<div style="{SMALL}">{coloured(item.text, item.level)}</div>'
-            )
+            return Node(under(item.agent), None, f'<div style="{SMALL}">{coloured(item.text, item.level)}</div>')
         case FileItem():
             return Node(None, None, _file_link(item.sent))
 
@@ -75,9 +71,7 @@ def node(item: Item, state: RunState) -> Node:
 def footer(state: RunState) -> str:
     parts = [f'<div style="{SMALL}">{plain(line)}</div>' for line in state.consequences()]
     if state.result and state.result.changes:
-        ways = "%hive_undo reverses this." + (
-            " %hive_code inserts the code as a cell." if state.result.code else ""
-        )
+        ways = "%hive_undo reverses this." + (" %hive_code inserts the code as a cell." if state.result.code else "")
         parts.append(f'<div style="{SMALL};{MUTED}">{ways}</div>')
     if progress := state.progress:
         amounts = f"{progress.done / 1e6:,.0f} of {progress.total / 1e6:,.0f} MB"
@@ -97,9 +91,7 @@ def page(state: RunState, extra: str = "") -> str:
         if summary is not None:
             # A run that ended early has no answer, so what its workers found is shown open.
             is_open = (
-                isinstance(item, AgentItem)
-                and item.status == "done"
-                and not (state.result and state.result.success)
+                isinstance(item, AgentItem) and item.status == "done" and not (state.result and state.result.success)
             )
             body = (
                 f'<details{" open" * is_open}><summary style="{SMALL}">{summary}</summary>'
@@ -122,10 +114,9 @@ def _call(item: CallItem) -> tuple[str, str]:
     call, result, main = item.call, item.result, main_argument(item.call)
     status = "running" if result is None else "failed" if result.is_error else "done"
     took = coloured(f"· {item.duration:.1f} s", "info") if item.duration >= 0.1 else ""
-    summary = f"{coloured(*_MARKS[status])} <b>{plain(one_line(call.name, 64))}</b> {coloured(one_line(main, 80), 'info')} {took}"
-    rest = (
-        {} if isinstance(call.arguments, str) else {k: v for k, v in call.arguments.items() if v is not main}
-    )
+    name, start = plain(one_line(call.name, 64)), coloured(one_line(main, 80), "info")
+    summary = f"{coloured(*_MARKS[status])} <b>{name}</b> {start} {took}"
+    rest = {} if isinstance(call.arguments, str) else {k: v for k, v in call.arguments.items() if v is not main}
     pieces = [main, json.dumps(rest, ensure_ascii=False) if rest else "", result.text if result else ""]
     return summary, "".join(block(clip(piece, LONGEST_SHOWN)) for piece in pieces if piece)
 

@@ -24,26 +24,18 @@ _CODE_IN_MARKDOWN = re.compile(r"(^```.*?^```|`[^`\n]+`)", re.DOTALL | re.MULTIL
 
 @cache
 def _parser() -> MarkdownIt:
-    return (
-        MarkdownIt("commonmark", {"html": False, "breaks": True})
-        .enable(["table", "strikethrough"])
-        .disable("image")
-    )
+    return MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
 
 
 def markdown(text: str) -> str:
     clean = nh3.clean(_parser().render(printable(text)), url_schemes={"http", "https", "mailto"})
-    return clean.replace("<pre>", f'<pre style="{_BLOCK}">').replace(
-        "<table>", '<table style="margin-left:0">'
-    )
+    return clean.replace("<pre>", f'<pre style="{_BLOCK}">').replace("<table>", '<table style="margin-left:0">')
 
 
 def inert_markdown(text: str) -> str:
     """For viewers that take Markdown: no HTML, no image, and no price read as maths."""
     pieces = _CODE_IN_MARKDOWN.split(printable(text))
-    pieces[::2] = [
-        re.sub(r"\\?(\$|<|!(?=\[))", r"\\\1", piece).replace("![", "!\\[") for piece in pieces[::2]
-    ]
+    pieces[::2] = [re.sub(r"\\?(\$|<|!(?=\[))", r"\\\1", piece).replace("![", "!\\[") for piece in pieces[::2]]
     return "".join(pieces)
 
 
@@ -59,9 +51,6 @@ def block(text: str, language: str = "text") -> str:
     lines = [plain(line) for line in text.rstrip().split("\n")]
     if language == "diff":
         tints = {"+": COLOURS["success"], "-": COLOURS["error"]}
-        lines = [
-            f'<span style="color:{tints[line[0]]}">{line}</span>' if line[:1] in tints else line
-            for line in lines
-        ]
+        lines = [f'<span style="color:{tints[line[0]]}">{line}</span>' if line[:1] in tints else line for line in lines]
     content = "\n".join(lines)
     return f'<pre style="{_BLOCK}">{content}</pre>'

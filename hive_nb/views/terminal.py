@@ -34,11 +34,7 @@ def describe(item: Item, state: RunState) -> str:
         case AgentItem(is_lead=False):
             return f"[{item.id} {item.role}, {item.status}] {item.error or one_line(item.task, 100)}"
         case TextItem(kind="text"):
-            return (
-                item.text
-                if state.agents[item.agent].is_lead
-                else f"[{item.agent}] {one_line(item.text, 300)}"
-            )
+            return item.text if state.agents[item.agent].is_lead else f"[{item.agent}] {one_line(item.text, 300)}"
         case CallItem(result=result) if result:
             name = item.call.name if state.agents[item.agent].is_lead else f"{item.agent} {item.call.name}"
             shown = clip(main_argument(item.call).strip(), 600), clip(result.text.strip(), 400)
@@ -69,11 +65,7 @@ class TerminalView:
             is_streamed = isinstance(item, TextItem) and (
                 state.agents[item.agent].is_lead or item in state.agents[item.agent].streaming
             )
-            if (
-                item in state.items
-                and not is_streamed
-                and (isinstance(item, NoteItem | FileItem) or not self._quiet)
-            ):
+            if item in state.items and not is_streamed and (isinstance(item, NoteItem | FileItem) or not self._quiet):
                 text = describe(item, state)
                 if text and text != self._printed.get(item):
                     self._printed[item] = text
@@ -90,7 +82,8 @@ class TerminalView:
         # A log file gets ten lines, not a thousand.
         steps = 1000 if self._out.isatty() else 10
         share = progress.done * steps // max(1, progress.total) / steps
-        bar = f"{progress.label} [{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:.0%} of {progress.total / 1e6:,.0f} MB"
+        filled = "#" * round(share * _BAR_WIDTH)
+        bar = f"{progress.label} [{filled:<{_BAR_WIDTH}}] {share:.0%} of {progress.total / 1e6:,.0f} MB"
         if bar != self._last_bar:
             self._last_bar = bar
             if self._out.isatty():

@@ -74,9 +74,7 @@ class Received:
     @property
     def prompt(self):
         """The latest user turn that is text, with what Hive added to it."""
-        return [m["content"] for m in self.messages if m["role"] == "user" and isinstance(m["content"], str)][
-            -1
-        ]
+        return [m["content"] for m in self.messages if m["role"] == "user" and isinstance(m["content"], str)][-1]
 
     @property
     def results(self):
