@@ -24,7 +24,19 @@ _SECRET_NAME = (
     r"|\.?(credentials|secrets)\.(json|toml|yaml|yml)|(client_secret|service[-_]account)[^/]*\.json|kaggle\.json)"
 )
 _SYSTEM = (
-    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/proc", "/sys"),
+    *(
+        "/usr",
+        "/bin",
+        "/sbin",
+        "/lib",
+        "/lib32",
+        "/lib64",
+        "/etc",
+        "/opt/homebrew",
+        "/nix/store",
+        "/proc",
+        "/sys",
+    ),
     *("/var/cache/fontconfig", "/dev/urandom", "/dev/random", "/System", "/Library", "/private/var/db"),
 )
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
@@ -119,7 +131,7 @@ def policy(configuration: Configuration, scratch: Path) -> Policy:
     imported = [
         path for path in _real(*filter(None, sys.path)) if not linux_sandbox.is_within(path, installed)
     ]
-    searched = _real(configuration.project, configuration.cwd, *imported)
+    searched = _real(configuration.project, configuration.cwd)
     hidden = [
         *_SYSTEM_SECRETS,
         *(configuration.home, configuration.db, f"{configuration.db}.wal"),
@@ -132,6 +144,7 @@ def policy(configuration: Configuration, scratch: Path) -> Policy:
     return Policy(
         installed=installed,
         searched=searched,
+        imported=imported,
         hidden=_real(*hidden),
         secret_name=_SECRET_NAME,
         scratch=str(scratch.resolve()),
@@ -164,18 +177,19 @@ def _macos_profile(rules: Policy) -> str:
     def named(pattern: str, *folders: str) -> str:
         return f'(require-all (require-any {below(*folders)}) (regex #"/{pattern}(/|$)"))'
 
+    readable = [*rules["searched"], *rules["imported"]]
     lines = [
         "(version 1) (deny default)",
         "(allow process-fork process-exec sysctl-read file-read-metadata ipc-posix-sem ipc-posix-shm)",
         "(allow signal process-info* (target same-sandbox))",
-        f'(allow file-read* (literal "/") {below("/dev/fd", *rules["installed"], *rules["searched"])})',
+        f'(allow file-read* (literal "/") {below("/dev/fd", *rules["installed"], *readable)})',
     ]
     if project := rules["project"]:
         lines.append(f"(allow file-write* {below(project)})")
         if rules["protect_configuration"]:
             inside = re.escape(project.lstrip("/")).replace('"', ".")
             lines.append(f"(deny file-write* {named(inside + r'/(.*/)?([.][^/]*|hive[.]toml)', project)})")
-    secrets = named(rules["secret_name"], *rules["searched"])
+    secrets = named(rules["secret_name"], *readable)
     return "\n".join(
         [
             *lines,

@@ -3,10 +3,11 @@
 Landlock can only allow, so a hidden file is either covered by a mount or, where the system gives no
 mount namespace, left out by allowing its siblings one by one.
 
-This file also runs as a script, `linux_sandbox.py POLICY COMMAND...`, so it imports only the standard library.
+It also runs as a script, `linux_sandbox.py POLICY COMMAND...`, so it imports only the standard library.
 """
 
-# ruff: noqa: PTH (pathlib is slow to import, and slower still over 50,000 files)
+# pathlib is slow to import, and slower still over 50,000 files.
+# ruff: noqa: PTH
 from __future__ import annotations
 
 import ctypes
@@ -27,6 +28,8 @@ class Policy(TypedDict):
     """Readable as they are."""
     searched: list[str]
     """Readable, less whatever in them has a `secret_name`."""
+    imported: list[str]
+    """Other folders on the import path: only the modules and packages in them are readable."""
     hidden: list[str]
     secret_name: str
     scratch: str
@@ -60,7 +63,8 @@ _METADATA = {
     "chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452),
     "chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54),
     "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "setxattrat": (463, 463),
-    "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16), "removexattrat": (466, 466),
+    "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
+    "removexattrat": (466, 466),
 }  # fmt: skip
 _SIGNALS = {
     "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "rt_sigqueueinfo": (129, 138),
@@ -84,18 +88,17 @@ def landlock_abi() -> int:
 
 
 def confine(policy: Policy, *, one_group: bool = False) -> None:
-    """The caller must have one thread. With `one_group`, nothing that it starts can leave its process group."""
+    """The caller must have one thread. With `one_group`, nothing it starts can leave its process group."""
     abi = landlock_abi()
+    searched = [*policy["searched"], *_importable(policy["imported"])]
     secrets, configuration = survey(
-        policy["searched"], policy["secret_name"], policy["installed"], policy["hidden"]
+        searched, policy["secret_name"], {*policy["installed"], *policy["hidden"]}
     )
-    readable = [*policy["installed"], *policy["searched"]]
-    wanted = [*readable, policy["scratch"]]
+    readable = [*policy["installed"], *(path for path in searched if path not in policy["hidden"])]
+    wanted = {*readable, policy["scratch"]}
     # An interpreter in ~/.pyenv stays readable though the rest of that folder is hidden.
-    hidden = {part for path in (*policy["hidden"], *secrets) for part in _around([path], wanted)}
-    hidden = {path for path in hidden if not is_within(os.path.dirname(path), hidden)} | (
-        set(policy["hidden"]) & set(policy["searched"])
-    )
+    hidden = set(_around([*policy["hidden"], *secrets], wanted))
+    hidden = {path for path in hidden if not is_within(os.path.dirname(path), hidden)}
     everything = (1 << {1: 13, 2: 14}.get(abi, 15)) - 1
     own = everything & ~_MAKE_DEVICES
     grants = {policy["scratch"]: own, "/dev/null": own, "/dev/zero": own}
@@ -104,6 +107,7 @@ def confine(policy: Policy, *, one_group: bool = False) -> None:
         grants = dict.fromkeys(readable, _READ) | grants | {"/dev/shm": own}
     else:
         grants = dict.fromkeys(readable, _READ_DIR) | dict.fromkeys(_around(readable, hidden), _READ) | grants
+    grants = dict.fromkeys(policy["imported"], _READ_DIR) | grants
     if project := policy["project"]:
         grants[project] = grants.get(project, 0) | own & ~_READ
     libc("prctl", 38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS
@@ -112,15 +116,13 @@ def confine(policy: Policy, *, one_group: bool = False) -> None:
     _seccomp(abi, read_only_mounts=policy["mounts"], one_group=one_group)
 
 
-def survey(
-    roots: Iterable[str], secret_name: str, installed: Collection[str], hidden: Collection[str] = ()
-) -> tuple[list[str], list[str]]:
+def survey(roots: Iterable[str], secret_name: str, skipped: Collection[str]) -> tuple[list[str], list[str]]:
     """What must be hidden below these folders, and what in them is configuration."""
     is_secret = re.compile(secret_name, re.IGNORECASE).fullmatch
     secrets: list[str] = []
     configuration: list[str] = []
     queue = deque((root, False) for root in roots)
-    passed = {*installed, *hidden, *(root for root, _ in queue), "/dev"}
+    passed = {*skipped, *(root for root, _ in queue), "/dev"}
     count = 0
     while queue and count < _MOST_ENTRIES:
         folder, in_configuration = queue.popleft()
@@ -162,6 +164,15 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return list(os.scandir(folder))
     except OSError:
         return []
+
+
+def _importable(folders: Iterable[str]) -> Iterator[str]:
+    for folder in folders:
+        if os.path.isfile(folder):
+            yield folder
+        for entry in _entries(folder):
+            if entry.name.endswith((".py", ".so", "-info")) or os.path.exists(f"{entry.path}/__init__.py"):
+                yield os.path.realpath(entry.path)
 
 
 def _around(paths: Iterable[str], holes: Collection[str]) -> Iterator[str]:

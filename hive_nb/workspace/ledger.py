@@ -1,0 +1,205 @@
+"""One run's account of the variables: the user's as it found them, and those that its agents kept."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from hive_nb.errors import HiveError
+from hive_nb.text import one_line
+from hive_nb.workspace.credentials import holds_secret, teach
+from hive_nb.workspace.names import is_users
+
+if TYPE_CHECKING:
+    from hive_nb.redaction import Redactor
+    from hive_nb.workspace.parcel import Parcel
+    from hive_nb.workspace.recipe import Step
+    from hive_nb.workspace.undo import RunChanges
+
+ABSENT: Any = object()
+ParcelCache = dict[str, tuple[str, "Parcel"]]
+"""By name: the fingerprint and the parcel of a large variable, as it was last handed over."""
+
+
+def _fingerprint(value: Any) -> str | None:
+    if value is ABSENT:
+        return None
+    from hive_nb.workspace.fingerprint import fingerprint
+
+    return fingerprint(value)
+
+
+@dataclass(eq=False)
+class Version:
+    """One value of one name."""
+
+    name: str
+    value: Any
+    author: str | None = None
+    """The agent that kept it; None for the user's own."""
+    step: Step | None = None
+    parcel: Parcel | None = None
+    obstacle: str | None = None
+    """Why it cannot be handed over."""
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    _digest: str | None = ABSENT
+
+    def fingerprint(self) -> str | None:
+        """Of the value as it was when this was first asked."""
+        with self.lock:
+            if self._digest is ABSENT:
+                self._digest = _fingerprint(self.value)
+            return self._digest
+
+
+class Ledger:
+    def __init__(self, namespace: MutableMapping[str, Any], cache: ParcelCache, redact: Redactor) -> None:
+        self.namespace, self._cache, self._redact = namespace, cache, redact
+        self.kept: dict[str, Version] = {}
+        self.read: dict[str, str | None] = {}
+        self._look()
+
+    def _look(self) -> None:
+        self.originals = {
+            name: value for name, value in dict(self.namespace).items() if is_users(name, value)
+        }
+        self._versions: dict[str, Version] = {}
+
+    def after_kernel_code(self, lent: Iterable[str], edited: Mapping[str, Version]) -> None:
+        """Approved code ran on the real variables, so every copy is out of date.
+
+        `edited` are the originals that the user had changed before, and that must still stop the commit.
+        """
+        before = self.originals
+        self._look()
+        for name, version in list(self.kept.items()):
+            if name not in edited and self.originals.get(name, ABSENT) is not before.get(name, ABSENT):
+                del self.kept[name]  # The code bound that name itself, and it came later.
+                continue
+            if name in lent:
+                self.kept[name] = Version(name, version.value, version.author, version.step)
+            self.original(name).fingerprint()
+        self._versions.update(edited)
+
+    def variables(self) -> dict[str, Any]:
+        return self.originals | {name: version.value for name, version in list(self.kept.items())}
+
+    def original(self, name: str) -> Version:
+        return self._versions.setdefault(name, Version(name, self.originals.get(name, ABSENT)))
+
+    def current(self, name: str) -> Version | None:
+        return self.kept.get(name) or (self.original(name) if name in self.originals else None)
+
+    def pack(self, version: Version) -> Parcel | None:
+        """Once, however many agents ask. None if the version has an obstacle."""
+        with version.lock:
+            if not (version.parcel or version.obstacle):
+                self._pack(version)
+            return version.parcel
+
+    def _pack(self, version: Version) -> None:
+        from hive_nb.workspace.parcel import SHARED_FROM, pack
+
+        name, value = version.name, version.value
+        teach(self._redact, [(name, value)], breadth=5000, steps=50_000)
+        if holds_secret(name, value) or (type(value) is str and len(value) < 512 and self._is_masked(value)):
+            version.obstacle = "it holds a secret"
+            return
+        digest = version.fingerprint()
+        if version.author is None:
+            self.read.setdefault(name, digest)
+        if (cached := self._cache.get(name)) and cached[0] == digest:
+            version.parcel = cached[1]
+            return
+        self._cache.pop(name, None)
+        del cached  # Its memory goes before the new parcel's is taken.
+        try:
+            version.parcel = parcel = pack(value, self.namespace)
+        except Exception as error:  # noqa: BLE001 (any class's own __reduce__ may raise anything)
+            version.obstacle = f"it cannot be copied ({one_line(str(error) or type(error).__name__, 100)})"
+            return
+        if digest and parcel.size >= SHARED_FROM and not parcel.has_code:
+            self._cache[name] = (digest, parcel)
+
+    def _is_masked(self, text: str) -> bool:
+        return "\n" not in text.strip() and self._redact(text) != text
+
+    def changed_meanwhile(self, name: str) -> bool:
+        """Whether the user has bound, removed or edited this variable since the run first looked at it."""
+        original = self.original(name)
+        before = original.fingerprint()
+        now = self.namespace.get(name, ABSENT)
+        return now is not original.value or _fingerprint(now) != before
+
+    def commit(self, extra: Mapping[str, Any], changes: RunChanges) -> dict[str, Any]:
+        versions = self.kept | {name: Version(name, value) for name, value in extra.items()}
+        if not versions:
+            return {}
+        from hive_nb.workspace.describe import outline
+
+        digests = {name: version.fingerprint() for name, version in versions.items()}
+        if edited := [name for name in self.kept if self.changed_meanwhile(name)]:
+            raise HiveError(
+                f"No variable was changed: {', '.join(edited)} changed while the run was working on it, and "
+                "keeping the result would lose that change. Run it again."
+            )
+        made = []
+        for name, version in versions.items():
+            old = self.namespace.get(name, ABSENT)
+            summary = f"{'new' if old is ABSENT else 'replaced'}, {outline(version.value)}"
+            # Without a fingerprint only the object itself can show that it is still the same.
+            new = digests[name] or version.value
+            made.append(VariableChange(name, summary, _size(old), self.namespace, old, new))
+        bound = {name: version.value for name, version in versions.items()}
+        self.namespace.update(bound)
+        changes.reversible += made
+        return bound
+
+    def close(self) -> None:
+        for name in self._cache.keys() - self.namespace.keys():
+            self._cache.pop(name, None)
+        self.originals, self._versions, self.kept = {}, {}, {}
+
+
+@dataclass(frozen=True, eq=False)
+class VariableChange:
+    name: str
+    summary: str
+    size: int
+    _namespace: MutableMapping[str, Any] = field(repr=False)
+    _old: Any = field(repr=False)
+    _new: Any = field(repr=False)
+
+    def changed_since(self) -> bool:
+        now = self._namespace.get(self.name, ABSENT)
+        if now is ABSENT:
+            return self._old is not ABSENT
+        return _fingerprint(now) != self._new if type(self._new) is str else now is not self._new
+
+    def revert(self) -> None:
+        if self._old is ABSENT:
+            self._namespace.pop(self.name, None)
+        else:
+            self._namespace[self.name] = self._old
+
+
+def _size(value: Any, depth: int = 0) -> int:
+    """About how many bytes a value holds, from a sample of its parts."""
+    kind = type(value)
+    library = kind.__module__.partition(".")[0]
+    if library == "pandas" and hasattr(kind, "iloc"):
+        sample = value.iloc[:: max(1, len(value) // 200)]
+        used = sample.memory_usage(deep=True)
+        return int((used.sum() if value.ndim == 2 else used) * len(value) / max(1, len(sample)))
+    if library == "polars" and hasattr(kind, "estimated_size"):
+        return int(value.estimated_size())
+    if library in ("numpy", "pyarrow", "pandas") and hasattr(kind, "nbytes"):
+        return int(value.nbytes)
+    if issubclass(kind, dict | list | tuple | set) and depth < 3 and value:
+        parts = [_size(part, depth + 1) for part in islice(value.values() if kind is dict else value, 20)]
+        return sys.getsizeof(value) + sum(parts) * len(value) // len(parts)
+    return sys.getsizeof(value)

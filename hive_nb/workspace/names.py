@@ -1,0 +1,151 @@
+"""Which names are the user's, and which of them a piece of code uses."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+WORD = re.compile(r"[^\W\d]\w*")
+_IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|_+|_i+|_i?\d+|_[iod]h|_exit_code|__\w+__")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_ONLY_SHOW = frozenset(
+    {
+        "print",
+        "display",
+        "head",
+        "tail",
+        "describe",
+        "info",
+        "plot",
+        "show",
+        "sum",
+        "mean",
+        "count",
+        "agg",
+        "len",
+    }
+)
+_CHANGE_AND_RETURN = frozenset({"pop", "popitem", "popleft", "setdefault", "fit", "fit_transform", "next"})
+
+
+def is_users(name: Any, value: Any) -> bool:
+    """Neither IPython's own nor Hive's."""
+    if type(name) is not str or not name.isidentifier() or _IPYTHONS.fullmatch(name):
+        return False
+    if name == "open" and callable(value):
+        return False
+    module = type(value).__module__
+    return issubclass(type(value), str) or not (isinstance(module, str) and module.startswith("hive_nb."))
+
+
+def visible_names(namespace: Mapping[str, Any]) -> list[str]:
+    """The names that a model is told of, sorted."""
+    return sorted(name for name, value in dict(namespace).items() if is_users(name, value) and name[0] != "_")
+
+
+@dataclass
+class Usage:
+    """What some statements do with names, as far as their text shows."""
+
+    reads: set[str] = field(default_factory=set)
+    """Used before the code itself has bound them."""
+    quoted: set[str] = field(default_factory=set)
+    """Words in strings, which may be names too: `df.query("x > @cut")`, `from sales`."""
+    imports: dict[str, str] = field(default_factory=dict)
+    """The names that imports bind, each with its full path."""
+    dotted: set[str] = field(default_factory=set)
+    """Chains such as `scipy.stats`, which may be submodules."""
+    defines_functions: bool = False
+    may_mutate: bool = False
+
+    @property
+    def named(self) -> set[str]:
+        return self.reads | self.quoted
+
+
+def usage(statements: Iterable[ast.stmt]) -> Usage:
+    found = Usage()
+    _note_reads(found, statements, set())
+    return found
+
+
+def _note_reads(found: Usage, statements: Iterable[ast.stmt], bound: set[str]) -> None:
+    """`bound` holds the names that are sure to have been bound by now."""
+    for statement in statements:
+        blocks = [getattr(statement, part, []) for part in ("body", "handlers", "orelse", "finalbody")]
+        nested = {id(inner) for block in blocks for inner in block}
+        stored = set()
+        for node, local in _own_nodes(statement, nested, frozenset()):
+            _note_node(found, node, bound | local if local else bound)
+            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) and node.id not in local:
+                stored.add(node.id)
+            elif isinstance(node, ast.alias):
+                stored.add(node.asname or node.name.partition(".")[0])
+            elif isinstance(node, ast.arg) and isinstance(statement, _DEFINITIONS):
+                stored.add(node.arg)
+        if isinstance(statement, _DEFINITIONS):
+            _note_reads(found, statement.body, bound | stored | {statement.name})
+            stored = {statement.name}
+        else:
+            for block in blocks:
+                _note_reads(found, block, bound | stored)
+        if isinstance(statement, _DEFINITIONS) or not nested:
+            bound |= stored
+
+
+def _own_nodes(
+    node: ast.AST, nested: set[int], local: frozenset[str]
+) -> Iterator[tuple[ast.AST, frozenset[str]]]:
+    """A statement's nodes outside its blocks, each with the names that a lambda or comprehension gives it."""
+    pending = [(node, local)]
+    while pending:
+        node, local = pending.pop()
+        if isinstance(node, ast.Lambda):
+            local |= {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+        elif isinstance(node, _COMPREHENSIONS):
+            pending.append((node.generators[0].iter, local))
+            targets = [part for loop in node.generators for part in ast.walk(loop.target)]
+            local |= {part.id for part in targets if isinstance(part, ast.Name)}
+        yield node, local
+        pending += [(child, local) for child in ast.iter_child_nodes(node) if id(child) not in nested]
+
+
+def _note_node(found: Usage, node: ast.AST, bound: set[str]) -> None:
+    match node:
+        case ast.Name(id=name, ctx=ast.Load() | ast.Del()):
+            found.reads |= {name} - bound
+        case ast.AugAssign(target=ast.Name(id=name)):
+            found.reads |= {name} - bound
+            found.may_mutate = True
+        case ast.Constant(value=str(text)):
+            found.quoted |= set(WORD.findall(text)) - bound
+        case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
+            found.may_mutate = True
+        case ast.keyword(arg="inplace" | "out"):
+            found.may_mutate = True
+        case ast.Expr(value=ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called))):
+            found.may_mutate |= called not in _ONLY_SHOW
+        case ast.Attribute(attr=attribute):
+            found.may_mutate |= attribute in _CHANGE_AND_RETURN
+            if chain := _chain(node):
+                found.dotted.add(chain)
+        case ast.Import(names=aliases):
+            for alias in aliases:
+                package = alias.name.partition(".")[0]
+                found.imports[alias.asname or package] = alias.name if alias.asname else package
+        case ast.ImportFrom(module=module, names=aliases):
+            found.imports |= {alias.asname or alias.name: f"{module}.{alias.name}" for alias in aliases}
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Lambda():
+            found.defines_functions = True
+
+
+def _chain(node: ast.AST) -> str:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""

@@ -1,0 +1,103 @@
+"""One variable, packed once for any number of agents. Pickle is safe in this direction only."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+import pickle
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+
+from hive_nb.workspace.credentials import holds_secret
+
+SHARED_FROM = 1 << 20
+"""From this size a parcel is a file in memory, which every process maps copy-on-write."""
+
+
+@dataclass(eq=False)
+class Parcel:
+    size: int
+    needs: set[str]
+    """The notebook's names that functions in it use."""
+    has_code: bool
+    """Functions take their globals along, which no fingerprint covers."""
+    pieces: list[bytes] = field(default_factory=list)
+    descriptor: int | None = None
+    spans: list[tuple[int, int]] = field(default_factory=list)
+
+
+def pack(value: Any, namespace: Mapping[str, Any]) -> Parcel:
+    stream, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
+    pickler = _Pickler(stream, protocol=5, buffer_callback=buffers.append)
+    pickler.namespace, pickler.needs = namespace, set()
+    pickler.dump(value)
+    pieces = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
+    parcel = Parcel(sum(map(len, pieces)), pickler.needs, pickler.has_code)
+    if parcel.size < SHARED_FROM or not hasattr(os, "memfd_create") or sys.platform != "linux":
+        parcel.pieces = [bytes(piece) for piece in pieces]
+        return parcel
+    import fcntl
+
+    parcel.descriptor = descriptor = os.memfd_create("hive-variable", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    weakref.finalize(parcel, os.close, descriptor)
+    with open(descriptor, "wb", closefd=False) as file:
+        for piece in pieces:
+            file.write(bytes(-file.tell() % 64))
+            parcel.spans.append((file.tell(), len(piece)))
+            file.write(piece)
+    # Sealed, so that no agent can change what the others read.
+    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    return parcel
+
+
+def mapped(descriptor: int, spans: Sequence[Sequence[int]]) -> list[memoryview]:
+    """A shared parcel's pieces, writable and private to this process."""
+    whole = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+    return [whole[start : start + length] for start, length in spans]
+
+
+def unpack(pieces: Sequence[Any]) -> Any:
+    return pickle.loads(pieces[0], buffers=pieces[1:])
+
+
+class _AgentsNamespace:
+    def __reduce__(self) -> Any:
+        return _agents_namespace, ()
+
+
+def _agents_namespace() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
+
+
+def _viewed(array: Any, dtype: Any) -> Any:
+    return array.view(dtype)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    namespace: Mapping[str, Any]
+    needs: set[str]
+    has_code = False
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is os.environ:
+            raise TypeError("it holds the environment")
+        if type(value) is getattr(sys.modules.get("numpy"), "ndarray", None) and value.dtype.kind in "mM":
+            return _viewed, (value.view("i8"), value.dtype)  # numpy would copy times into the pickle itself.
+        reduced = super().reducer_override(value)
+        if type(value) is not FunctionType or reduced is NotImplemented:
+            return reduced
+        make, (code, own_globals, *arguments), (attributes, slots), *rest = reduced
+        used, self.has_code = slots["__globals__"], True
+        if value.__globals__ is self.namespace:
+            # As in the notebook, the function sees the variables as they are when it is called.
+            self.needs.update(used)
+            own_globals, used = _AgentsNamespace(), {}
+        slots["__globals__"] = {name: held for name, held in used.items() if not holds_secret(name, held)}
+        return make, (code, own_globals, *arguments), (attributes, slots), *rest

@@ -1,0 +1,270 @@
+"""How numpy, pandas, Arrow and polars values are split and joined for `codec`.
+
+A frame crosses column by column, each in its own native form: converting it to Arrow would lose too much.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+_MOST_BLOCKS = 100  # pandas warns of a fragmented frame beyond this.
+_MASKED: dict[str, Any] = {
+    "b": pd.arrays.BooleanArray,
+    "f": pd.arrays.FloatingArray,
+    "i": pd.arrays.IntegerArray,
+    "u": pd.arrays.IntegerArray,
+}
+_OFFSETS: dict[str, Any] = {name: getattr(pd.offsets, name) for name in pd.offsets.__all__}
+
+
+class CannotCross(Exception):
+    """Names the part of a value that is not data."""
+
+
+class Kind(NamedTuple):
+    split: Callable[[Any], Iterable[Any]]
+    join: Callable[..., Any]
+
+
+def kind_of_table(value: Any) -> str | None:
+    kind = type(value)
+    if kind is np.ndarray:
+        return "objects" if value.dtype.kind in "OT" else "ndarray"
+    if kind in _EXACT:
+        return _EXACT[kind]
+    # A subclass from elsewhere, such as a GeoDataFrame, would come back as something else.
+    library = kind.__module__.partition(".")[0]
+    if library == "polars":
+        return f"polars.{kind.__name__}" if kind.__name__ in ("DataFrame", "Series") else None
+    if library in ("pytz", "dateutil") and isinstance(pd._libs.tslibs.timezones.get_timezone(value), str):  # type: ignore[attr-defined]
+        return library
+    if library in ("numpy", "pandas", "pyarrow"):
+        return next((tag for base, tag in _FAMILIES if isinstance(value, base)), None)
+    return None
+
+
+def values_of(holder: Any) -> Any:
+    """The numpy or extension array inside a Series or an Index, without a copy."""
+    return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
+
+
+def _split_array(array: Any) -> tuple[Any, ...]:
+    if array.dtype.hasobject:
+        raise CannotCross("a structured array with objects in it")
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8) if array.nbytes else b""
+    return np.lib.format.dtype_to_descr(array.dtype), array.shape, memoryview(data)
+
+
+def _join_array(description: Any, shape: tuple[int, ...], data: Any) -> Any:
+    dtype = np.lib.format.descr_to_dtype(description)
+    return np.frombuffer(data, dtype).reshape(shape) if dtype.itemsize else np.zeros(shape, dtype)
+
+
+def _split_objects(array: Any) -> tuple[Any, ...]:
+    cells, codes = array.ravel().tolist(), None
+    if len(cells) > 1000 and set(map(type, cells)) <= {str, type(None)}:
+        # Repeated strings cross once, and share their memory afterwards as they did before.
+        numbers = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
+        cells, codes = list(numbers), np.fromiter(map(numbers.__getitem__, cells), np.uint32, len(cells))
+    return cells, codes, array.shape, array.dtype.kind == "T"
+
+
+def _join_objects(cells: list[Any], codes: Any, shape: tuple[int, ...], is_text: bool) -> Any:
+    array = np.fromiter(cells, object, len(cells))
+    array = (array if codes is None else array[codes]).reshape(shape)
+    return array.astype("T") if is_text else array
+
+
+def _split_table(table: Any) -> list[memoryview]:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write(table)
+    return [memoryview(sink.getvalue())]
+
+
+def _join_table(data: Any) -> Any:
+    table = pa.ipc.open_stream(pa.py_buffer(data)).read_all()
+    table.validate(full=True)
+    return table
+
+
+def _join_batch(data: Any) -> Any:
+    batch = pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
+    batch.validate(full=True)
+    return batch
+
+
+def _split_polars(frame: Any) -> list[memoryview]:
+    if sys.modules["polars"].Object in frame.dtypes:
+        raise CannotCross("a polars column of objects")
+    return [frame.write_ipc_stream(None).getbuffer()]
+
+
+def _join_polars(data: Any) -> Any:
+    import polars
+
+    return polars.read_ipc_stream(bytes(data))
+
+
+def _split_offset(offset: Any) -> tuple[Any, ...]:
+    options = {name: value for name, value in offset.kwds.items() if name != "calendar"}
+    return type(offset).__name__, offset.n, offset.normalize, options
+
+
+def _split_strings(array: Any) -> tuple[Any, ...]:
+    dtype = array.dtype
+    cells = np.asarray(array, object) if dtype.storage == "python" else array.__arrow_array__()
+    return cells, dtype.storage, dtype.na_value is pd.NA
+
+
+def _join_strings(cells: Any, storage: Any, has_na: bool) -> Any:
+    dtype = pd.StringDtype(storage) if has_na else pd.StringDtype(storage, np.nan)
+    return pd.array(cells, dtype) if storage == "python" else dtype.construct_array_type()(cells, dtype=dtype)  # type: ignore[call-arg]
+
+
+def _split_nullable(array: Any) -> tuple[Any, ...]:
+    return array.to_numpy(array.dtype.numpy_dtype, na_value=array.dtype.type(0)), array.isna()
+
+
+def _join_datetimes(instants: Any, zone: Any) -> Any:
+    array = pd.DatetimeIndex(instants, copy=False).array
+    return array if zone is None else array.tz_localize("UTC").tz_convert(zone)  # type: ignore[attr-defined]
+
+
+def _split_index(index: Any) -> tuple[Any, ...]:
+    has_step = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex)
+    return values_of(index), index.name, index.freq if has_step else None
+
+
+def _join_index(values: Any, name: Any, step: Any) -> Any:
+    index = pd.Index(values, dtype=values.dtype, name=name, copy=False, tupleize_cols=False)
+    return index if step is None else type(index)(index, freq=step)  # type: ignore[call-overload]
+
+
+def _extras(table: Any) -> tuple[Any, ...]:
+    return table.attrs, table.flags.allows_duplicate_labels
+
+
+def _with_extras(table: Any, attrs: Any, allows_duplicate_labels: bool) -> Any:
+    table.attrs, table.flags.allows_duplicate_labels = attrs, allows_duplicate_labels
+    return table
+
+
+def _join_series(values: Any, index: Any, name: Any, *extras: Any) -> Any:
+    return _with_extras(pd.Series(values, index, values.dtype, name, copy=False), *extras)
+
+
+def _split_frame(frame: Any) -> tuple[Any, ...]:
+    return [values_of(column) for _, column in frame.items()], frame.index, frame.columns, *_extras(frame)
+
+
+def _join_frame(arrays: list[Any], index: Any, columns: Any, *extras: Any) -> Any:
+    rows = pd.RangeIndex(len(index))
+    series = {at: pd.Series(array, rows, array.dtype, copy=False) for at, array in enumerate(arrays)}
+    frame = pd.DataFrame(series, rows, copy=len(arrays) >= _MOST_BLOCKS)
+    frame.index, frame.columns = index, columns
+    return _with_extras(frame, *extras)
+
+
+def _join_pytz(name: str) -> Any:
+    import pytz  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
+    return pytz.timezone(name)
+
+
+def _join_dateutil(name: str) -> Any:
+    return pd.DatetimeTZDtype(tz="dateutil/" + name.rpartition("zoneinfo/")[2].removeprefix("dateutil/")).tz
+
+
+def _zone_name(zone: Any) -> list[str]:
+    return [pd._libs.tslibs.timezones.get_timezone(zone)]  # type: ignore[attr-defined]
+
+
+TABLE_KINDS = {
+    "ndarray": Kind(_split_array, _join_array),
+    "objects": Kind(_split_objects, _join_objects),
+    "scalar": Kind(lambda v: [np.asarray(v)], lambda array: array[()]),
+    "masked": Kind(
+        lambda v: (v.data, v.mask, v.fill_value),
+        lambda data, mask, fill: np.ma.MaskedArray(data, mask, fill_value=fill),
+    ),
+    "arrow.Table": Kind(_split_table, _join_table),
+    "arrow.RecordBatch": Kind(_split_table, _join_batch),
+    "arrow.ChunkedArray": Kind(lambda v: [pa.table({"": v})], lambda table: table.column(0)),
+    "arrow.Array": Kind(lambda v: [pa.record_batch({"": v})], lambda batch: batch.column(0)),
+    "polars.DataFrame": Kind(_split_polars, _join_polars),
+    "polars.Series": Kind(lambda v: [v.to_frame()], lambda frame: frame.to_series()),
+    "pytz": Kind(_zone_name, _join_pytz),
+    "dateutil": Kind(_zone_name, _join_dateutil),
+    "NA": Kind(lambda v: (), lambda: pd.NA),
+    "NaT": Kind(lambda v: (), lambda: pd.NaT),
+    "Timestamp": Kind(
+        lambda v: (v.asm8, v.tz),
+        lambda at, zone: pd.Timestamp(at) if zone is None else pd.Timestamp(at, tz="UTC").tz_convert(zone),
+    ),
+    "Timedelta": Kind(lambda v: [v.asm8], pd.Timedelta),
+    "Period": Kind(lambda v: (v.ordinal, v.freq), lambda at, step: pd.Period(ordinal=at, freq=step)),
+    "Interval": Kind(lambda v: (v.left, v.right, v.closed), pd.Interval),
+    "offset": Kind(_split_offset, lambda name, n, normalize, rest: _OFFSETS[name](n, normalize, **rest)),
+    "Categorical": Kind(
+        lambda v: (v.codes, v.categories, v.ordered),
+        lambda codes, categories, ordered: pd.Categorical.from_codes(codes, categories, ordered),
+    ),
+    "nullable": Kind(_split_nullable, lambda data, mask: _MASKED[data.dtype.kind](data, mask)),
+    "strings": Kind(_split_strings, _join_strings),
+    "arrow-backed": Kind(lambda v: [v.__arrow_array__()], pd.arrays.ArrowExtensionArray),
+    "datetimes": Kind(lambda v: (v.asi8.view(f"M8[{v.unit}]"), v.tz), _join_datetimes),
+    "timedeltas": Kind(lambda v: [v.to_numpy()], pd.array),
+    "numpy-backed": Kind(lambda v: [np.asarray(v)], pd.arrays.NumpyExtensionArray),
+    "periods": Kind(
+        lambda v: (v.asi8, v.freq), lambda at, step: pd.arrays.PeriodArray(at, dtype=pd.PeriodDtype(step))
+    ),
+    "intervals": Kind(lambda v: (v.left, v.right, v.closed), pd.arrays.IntervalArray.from_arrays),
+    "sparse": Kind(
+        lambda v: (np.asarray(v, v.dtype.subtype), v.fill_value, v.kind),
+        lambda dense, fill, kind: pd.arrays.SparseArray(dense, fill_value=fill, kind=kind, dtype=dense.dtype),
+    ),
+    "RangeIndex": Kind(
+        lambda v: (v.start, v.stop, v.step, v.name),
+        lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
+    ),
+    "MultiIndex": Kind(
+        lambda v: (list(v.levels), list(v.codes), list(v.names)),
+        lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
+    ),
+    "Index": Kind(_split_index, _join_index),
+    "Series": Kind(lambda v: (values_of(v), v.index, v.name, *_extras(v)), _join_series),
+    "DataFrame": Kind(_split_frame, _join_frame),
+}
+_EXACT: dict[type, str] = {
+    **{
+        kind: kind.__name__
+        for kind in (pd.DataFrame, pd.Series, pd.RangeIndex, pd.MultiIndex, pd.Categorical)
+    },
+    **{kind: kind.__name__ for kind in (pd.Timestamp, pd.Timedelta, pd.Period, pd.Interval)},
+    **{kind: f"arrow.{kind.__name__}" for kind in (pa.Table, pa.RecordBatch, pa.ChunkedArray)},
+    **dict.fromkeys(_MASKED.values(), "nullable"),
+    type(pd.NA): "NA",
+    type(pd.NaT): "NaT",
+    np.ma.MaskedArray: "masked",
+    pd.arrays.ArrowExtensionArray: "arrow-backed",
+    pd.arrays.DatetimeArray: "datetimes",
+    pd.arrays.TimedeltaArray: "timedeltas",
+    pd.arrays.NumpyExtensionArray: "numpy-backed",
+    pd.arrays.PeriodArray: "periods",
+    pd.arrays.IntervalArray: "intervals",
+    pd.arrays.SparseArray: "sparse",
+}
+_FAMILIES: list[tuple[Any, str]] = [
+    (np.generic, "scalar"),
+    (pd.Index, "Index"),
+    (pd.offsets.BaseOffset, "offset"),
+    ((pd.arrays.StringArray, pd.arrays.ArrowStringArray), "strings"),
+    (pa.Array, "arrow.Array"),
+]

@@ -1,0 +1,130 @@
+"""The user's variables as runs see them. Every run imports this, so all that is heavy waits until first use."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import anyio
+from anyio import to_thread
+
+from hive_nb.workspace.credentials import teach
+from hive_nb.workspace.ledger import Ledger, ParcelCache
+from hive_nb.workspace.names import visible_names
+
+if TYPE_CHECKING:
+    from hive_nb.configuration import Configuration
+    from hive_nb.redaction import Redactor
+    from hive_nb.workspace.launch import Launcher
+    from hive_nb.workspace.private_copy import PrivateCopy
+    from hive_nb.workspace.undo import RunChanges
+
+T = TypeVar("T")
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Left behind when cancelled. Calls can last minutes, so they take none of the shared pool's places."""
+    unlimited = anyio.CapacityLimiter(math.inf)
+    return await to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=unlimited)
+
+
+class Workspace:
+    """One a Hive: what is worth holding between runs."""
+
+    def __init__(self) -> None:
+        self._parcels: ParcelCache = {}
+        self._launcher: Launcher | None = None
+
+    @property
+    def launcher(self) -> Launcher:
+        if self._launcher is None:
+            from hive_nb.workspace.launch import Launcher
+
+            self._launcher = Launcher()
+        return self._launcher
+
+    def draft(
+        self,
+        namespace: MutableMapping[str, Any],
+        configuration: Configuration,
+        redact: Redactor,
+        changes: RunChanges,
+    ) -> Draft:
+        return Draft(self, Ledger(namespace, self._parcels, redact), configuration, redact, changes)
+
+    async def aclose(self) -> None:
+        self._parcels.clear()
+        if self._launcher:
+            await in_thread(self._launcher.close)
+
+
+class Draft:
+    """One a run: its agents' copies, and what they kept, which only `commit` lets the user's namespace see."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        ledger: Ledger,
+        configuration: Configuration,
+        redact: Redactor,
+        changes: RunChanges,
+    ) -> None:
+        self.ledger, self.configuration, self.redact, self.changes = ledger, configuration, redact, changes
+        self.keeping = anyio.Lock()
+        """Held from the check for a conflict to the staging, so that nobody approves what is then refused."""
+        self._workspace = workspace
+        self._copies: dict[str, PrivateCopy] = {}
+
+    def describe(self, prompt: str) -> str:
+        """The variables as the run has them now, for a model. Also teaches the redactor their secrets."""
+        variables = self.ledger.variables()
+        if not variables:
+            return ""
+        from hive_nb.workspace.describe import describe
+
+        teach(self.redact, variables.items(), breadth=200, steps=20_000)
+        return describe(variables, prompt, self.redact)
+
+    async def warm(self) -> None:
+        if visible_names(self.ledger.variables()):
+            with contextlib.suppress(OSError):  # The first call will meet the same failure, and report it.
+                await in_thread(self._workspace.launcher.warm)
+
+    def copy_for(self, agent_id: str) -> PrivateCopy:
+        if agent_id not in self._copies:
+            from hive_nb.workspace.private_copy import PrivateCopy
+
+            launcher = self._workspace.launcher
+            self._copies[agent_id] = PrivateCopy(agent_id, self.ledger, launcher, self.configuration)
+        return self._copies[agent_id]
+
+    async def release(self, agent_id: str) -> None:
+        if copy := self._copies.pop(agent_id, None):
+            with anyio.CancelScope(shield=True):
+                await in_thread(copy.process.end)
+
+    def commit(self, extra: Mapping[str, Any]) -> dict[str, Any]:
+        """Bind everything kept and `extra`, all or nothing."""
+        return self.ledger.commit(extra, self.changes)
+
+    def code(self) -> str:
+        """An ordinary cell that makes the kept variables again."""
+        if not self.ledger.kept:
+            return ""
+        from hive_nb.workspace.recipe import recipe
+
+        makers = {name: version.step for name, version in self.ledger.kept.items()}
+        return self.redact(recipe(makers, self.ledger.originals))
+
+    def fingerprints(self) -> dict[str, str | None]:
+        """Of each of the user's variables that code has read so far, as it was first read."""
+        return dict(self.ledger.read)
+
+    async def aclose(self) -> None:
+        if self._copies:
+            async with anyio.create_task_group() as group:
+                for agent_id in list(self._copies):
+                    group.start_soon(self.release, agent_id)
+        self.ledger.close()
