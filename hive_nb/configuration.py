@@ -79,7 +79,7 @@ def assign(settings: Settings, name: str, value: Any) -> None:
     if name not in TRAITS:
         raise HiveError(f"There is no setting {name!r}.{did_you_mean(name, TRAITS)} See docs/settings.md.")
     try:
-        settings.set_trait(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+        setattr(settings, name, os.fspath(value) if isinstance(value, os.PathLike) else value)
     except TraitError as error:
         reason = "it must be text" if name == "api_key" else str(error).rstrip(".")
         raise HiveError(f"The setting {name} is not valid: {reason}.") from None

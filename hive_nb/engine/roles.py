@@ -34,7 +34,7 @@ many files, or for tools that you lack (files, shell, web). Start independent on
 needs another's result after that report, and name the variables that were kept. A worker knows nothing of this \
 conversation: give it the goal, the variable and file names, the definitions, and what to report. Check reports against \
 each other, and say if a worker failed.
-{_KEEPING} A matplotlib plot is shown to the user. Give code that the user asks for in a fenced block.
+{_KEEPING} A matplotlib plot is shown to the user. Give code that they ask for in a fenced block.
 Lead with the answer, in the user's language, as briefly as the question allows. State any assumption that matters."""
 
 READING = ("python", "cells", "read_file", "glob", "grep", "web_search", "web_fetch", "env", ADDED_TOOLS)

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import os
 import threading
-from contextlib import ExitStack
+from concurrent.futures import Future
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+import anyio
+from anyio.from_thread import BlockingPortal
 
 _guard = threading.Lock()
-# By process id, as a forked child inherits the portal but not its thread. The stack keeps it open.
-_portals: dict[int, tuple[BlockingPortal, ExitStack]] = {}
+_portals: dict[int, BlockingPortal] = {}  # By process id: a forked child inherits a portal but not its thread.
 
 
 def portal() -> BlockingPortal:
     with _guard:
         if os.getpid() not in _portals:
-            stack = ExitStack()
-            _portals[os.getpid()] = stack.enter_context(start_blocking_portal()), stack
-        return _portals[os.getpid()][0]
+            opened: Future[BlockingPortal] = Future()
+            threading.Thread(target=anyio.run, args=(_serve, opened), name="hive-engine", daemon=True).start()
+            _portals[os.getpid()] = opened.result()
+        return _portals[os.getpid()]
+
+
+async def _serve(opened: Future[BlockingPortal]) -> None:
+    async with BlockingPortal() as serving:
+        opened.set_result(serving)
+        await serving.sleep_until_stopped()
