@@ -40,8 +40,8 @@ def python_tool(draft: Draft) -> Tool:
                 },
                 "in_kernel": {
                     "type": "boolean",
-                    "description": "Run on the real variables, with the user's approval. Only for what cannot "
-                    "be copied or kept, such as a database connection.",
+                    "description": "Run on the real variables, with the user's approval. Only for what "
+                    "cannot be copied or kept, such as a database connection.",
                 },
             },
         ),
@@ -90,9 +90,7 @@ async def _in_kernel(draft: Draft, agent: Agent, code: str, statements: list[ast
         return await agent.run.in_caller(partial(run_in_kernel, draft, code, statements))
 
 
-async def _on_copy(
-    draft: Draft, agent: Agent, code: str, statements: list[ast.stmt], keep: list[str]
-) -> CallResult:
+async def _on_copy(draft: Draft, agent: Agent, code: str, statements: list[ast.stmt], keep: list[str]) -> CallResult:
     from hive_nb.workspace import confinement, keeping
 
     keeping.check_names(draft, keep)

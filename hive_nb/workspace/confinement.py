@@ -128,9 +128,7 @@ def policy(configuration: Configuration, scratch: Path) -> Policy:
         *(folder / part for folder in programs if folder.name == "bin" for part in (".", "../lib")),
         *(home / fonts for fonts in (".fonts", ".local/share/fonts", "Library/Fonts")),
     )
-    imported = [
-        path for path in _real(*filter(None, sys.path)) if not linux_sandbox.is_within(path, installed)
-    ]
+    imported = [path for path in _real(*filter(None, sys.path)) if not linux_sandbox.is_within(path, installed)]
     searched = _real(configuration.project, configuration.cwd)
     hidden = [
         *_SYSTEM_SECRETS,

@@ -151,9 +151,7 @@ def _is_scalar(value: Any) -> bool:
     if kind in (type(None), bool, float, complex, range) or kind.__module__ in _SCALAR_MODULES:
         return True
     if kind.__module__ == "numpy":
-        return any(
-            base.__name__ in ("number", "bool", "bool_", "datetime64", "str_") for base in kind.__mro__
-        )
+        return any(base.__name__ in ("number", "bool", "bool_", "datetime64", "str_") for base in kind.__mro__)
     names = ("Timestamp", "Timedelta", "Period", "Interval", "NAType", "NaTType")
     return kind.__name__ in names and _library(value) == "pandas"
 
@@ -191,7 +189,8 @@ def _entry(name: str, value: Any, columns: int, words: Mapping[str, None], mask:
         return f"{name}: {MASK}"
     if kind is FunctionType:
         code = value.__code__
-        return f"{name}: function({one_line(', '.join(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]))})"
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return f"{name}: function({one_line(', '.join(parameters))})"
     heading = f"{name}: {outline(value)}"
     if library == "DuckDB" or kind.__name__ in ("Connection", "Engine"):
         heading += " (only with in_kernel)"
@@ -208,16 +207,10 @@ def _entry(name: str, value: Any, columns: int, words: Mapping[str, None], mask:
     return heading if shown.startswith("<") else f"{heading}: {shown}"
 
 
-def _preview(
-    table: _Table, most: int, words: Mapping[str, None], mask: Mask, *, is_series: bool
-) -> list[str]:
+def _preview(table: _Table, most: int, words: Mapping[str, None], mask: Mask, *, is_series: bool) -> list[str]:
     shown = list(range(min(most, len(table.labels))))
     if len(table.labels) > most:
-        asked = (
-            at
-            for at, label in enumerate(table.labels)
-            if at >= most and type(label) is str and label in words
-        )
+        asked = (at for at, label in enumerate(table.labels) if at >= most and type(label) is str and label in words)
         shown += islice(asked, 10)
     columns = [(table.labels[at], *table.column(at)) for at in shown]
     listed = ", ".join(f"{_label(label, mask)} {one_line(str(dtype), 40)}" for label, dtype, _ in columns)
@@ -226,9 +219,7 @@ def _preview(
     lines = [] if is_series or not columns else [f"columns: {listed}"]
     index = table.index
     if index is not None and (any(index.names) or list(index) != list(range(len(index)))):
-        levels = [
-            (name or "", *_typed(index.get_level_values(at))) for at, name in enumerate(index.names[:5])
-        ]
+        levels = [(name or "", *_typed(index.get_level_values(at))) for at, name in enumerate(index.names[:5])]
         lines.append("index: " + ", ".join(f"{_cell(n, '', mask)} {dtype}".strip() for n, dtype, _ in levels))
         columns = levels + columns
     text = io.StringIO()

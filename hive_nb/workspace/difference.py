@@ -171,9 +171,7 @@ def _values(old: Any, new: Any, mask: Mask) -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         keys = [key for key in old | new if not (key in old and key in new and _same(old[key], new[key]))]
         sides = (("-", old), ("+", new))
-        lines = [
-            entry(sign, key, side[key]) for key in keys[:_MOST_LISTED] for sign, side in sides if key in side
-        ]
+        lines = [entry(sign, key, side[key]) for key in keys[:_MOST_LISTED] for sign, side in sides if key in side]
         return lines + [f"  {len(keys) - _MOST_LISTED:,} more entries differ."] * (len(keys) > _MOST_LISTED)
     if isinstance(old, set | frozenset) and isinstance(new, set | frozenset):
         changes = (("-", old - new), ("+", new - old))

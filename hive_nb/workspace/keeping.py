@@ -48,9 +48,7 @@ async def keep(draft: Draft, agent: Agent, copy: PrivateCopy, values: dict[str, 
         for name, detail in differences.items():
             if detail:
                 action = f"replace the variable {name}"
-                await agent.run.approvals.require(
-                    Approval("variable", action, detail, "diff", contained=True)
-                )
+                await agent.run.approvals.require(Approval("variable", action, detail, "diff", contained=True))
         for version in versions:
             if differences[version.name] is None:
                 ledger.kept.pop(version.name, None)
@@ -79,9 +77,7 @@ def _compare(draft: Draft, version: Version) -> str | None:
     """The difference from the user's variable: empty if the name is new, None if the values are the same."""
     original = draft.ledger.original(version.name)
     if draft.ledger.changed_meanwhile(version.name):
-        raise ToolError(
-            f"Nothing was kept: the user changed {version.name} during this run. Keep yours under another name."
-        )
+        raise ToolError(f"Nothing was kept: the user changed {version.name} during this run. Use another name.")
     if original.value is ABSENT:
         return ""
     if original.fingerprint() and original.fingerprint() == version.fingerprint():

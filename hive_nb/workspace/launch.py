@@ -128,9 +128,7 @@ class _Fresh:
         self.scratch = Path(tempfile.mkdtemp(prefix="hive-")).resolve()
         argv, environment = _python(_FRESH, self.scratch)
         self._process = subprocess.Popen(
-            confinement.confined_command(
-                argv, configuration=configuration, scratch=self.scratch, writable=False
-            ),
+            confinement.confined_command(argv, configuration=configuration, scratch=self.scratch, writable=False),
             stdin=subprocess.PIPE if sys.platform == "win32" else link.fileno(),
             stdout=output,
             stderr=output,

@@ -64,9 +64,7 @@ class Ledger:
         self._look()
 
     def _look(self) -> None:
-        self.originals = {
-            name: value for name, value in dict(self.namespace).items() if is_users(name, value)
-        }
+        self.originals = {name: value for name, value in dict(self.namespace).items() if is_users(name, value)}
         self._versions: dict[str, Version] = {}
 
     def after_kernel_code(self, lent: Iterable[str], edited: Mapping[str, Version]) -> None:

@@ -7,7 +7,7 @@ It also runs as a script, `linux_sandbox.py POLICY COMMAND...`, so it imports on
 """
 
 # pathlib is slow to import, and slower still over 50,000 files.
-# ruff: noqa: PTH
+# ruff: noqa: PTH109, PTH110, PTH112, PTH113, PTH120, PTH123
 from __future__ import annotations
 
 import ctypes
@@ -91,9 +91,7 @@ def confine(policy: Policy, *, one_group: bool = False) -> None:
     """The caller must have one thread. With `one_group`, nothing it starts can leave its process group."""
     abi = landlock_abi()
     searched = [*policy["searched"], *_importable(policy["imported"])]
-    secrets, configuration = survey(
-        searched, policy["secret_name"], {*policy["installed"], *policy["hidden"]}
-    )
+    secrets, configuration = survey(searched, policy["secret_name"], {*policy["installed"], *policy["hidden"]})
     readable = [*policy["installed"], *(path for path in searched if path not in policy["hidden"])]
     wanted = {*readable, policy["scratch"]}
     # An interpreter in ~/.pyenv stays readable though the rest of that folder is hidden.

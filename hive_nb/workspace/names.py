@@ -38,7 +38,7 @@ def is_users(name: Any, value: Any) -> bool:
         return False
     if name == "open" and callable(value):
         return False
-    module = type(value).__module__
+    module = (value if issubclass(type(value), type) else type(value)).__module__
     return issubclass(type(value), str) or not (isinstance(module, str) and module.startswith("hive_nb."))
 
 
@@ -97,9 +97,7 @@ def _note_reads(found: Usage, statements: Iterable[ast.stmt], bound: set[str]) -
             bound |= stored
 
 
-def _own_nodes(
-    node: ast.AST, nested: set[int], local: frozenset[str]
-) -> Iterator[tuple[ast.AST, frozenset[str]]]:
+def _own_nodes(node: ast.AST, nested: set[int], local: frozenset[str]) -> Iterator[tuple[ast.AST, frozenset[str]]]:
     """A statement's nodes outside its blocks, each with the names that a lambda or comprehension gives it."""
     pending = [(node, local)]
     while pending:

@@ -40,9 +40,7 @@ class CallResult:
 
 
 class PrivateCopy:
-    def __init__(
-        self, agent_id: str, ledger: Ledger, launcher: Launcher, configuration: Configuration
-    ) -> None:
+    def __init__(self, agent_id: str, ledger: Ledger, launcher: Launcher, configuration: Configuration) -> None:
         self.process = AgentProcess(launcher, configuration, agent_id)
         self.seen: dict[str, Version] = {}
         """The version that its copy of each name started from."""
@@ -71,9 +69,7 @@ class PrivateCopy:
             received = self.process.call(parcels, request)
         except ProcessLost as lost:
             error = f"The process {lost}. Its variables are lost; the user's and those kept earlier are safe."
-            return CallResult(
-                self.process.output(), self._late(error), scratch=self.process.scratch, lost=True
-            )
+            return CallResult(self.process.output(), self._late(error), scratch=self.process.scratch, lost=True)
 
         reply = received.header
         result = CallResult(self.process.output(), reply["error"], notes, scratch=self.process.scratch)

@@ -97,7 +97,7 @@ class AgentProcess:
             self._link, theirs = socket.socketpair()
             reader, writer = os.pipe()
             threading.Thread(target=self._drain, args=(reader,), name="hive-output", daemon=True).start()
-            with theirs, open(writer, "wb"):
+            with theirs, os.fdopen(writer, "wb"):
                 self._handle = handle = self._launcher.launch(theirs, writer, self._configuration)
         self.scratch = str(handle.scratch)
         _lend_font_list(handle.scratch)

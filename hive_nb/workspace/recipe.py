@@ -45,9 +45,7 @@ class History:
     def receive(self, name: str, maker: Step | None) -> None:
         self._receipts[name] = self._add({name: maker}, {name})
 
-    def record(
-        self, code: str, done: list[ast.stmt], named: set[str], bound: set[str], mutated: set[str]
-    ) -> set[str]:
+    def record(self, code: str, done: list[ast.stmt], named: set[str], bound: set[str], mutated: set[str]) -> set[str]:
         """Note the statements of a call that ran to their end. Returns the names that it may have changed."""
         used = usage(done)
         inputs = (named | mutated) & self._sources.keys()
@@ -67,9 +65,7 @@ class History:
 
     def _read_by_functions(self, names: Iterable[str]) -> set[str]:
         makers = [self._sources[name].used for name in names]
-        return {
-            read for used in makers if used.defines_functions for read in used.reads
-        } & self._sources.keys()
+        return {read for used in makers if used.defines_functions for read in used.reads} & self._sources.keys()
 
     def _imported(self, names: Iterable[str]) -> set[str]:
         return {name for name in names if name in self._sources[name].used.imports}
@@ -110,8 +106,7 @@ def recipe(kept: Mapping[str, Step | None], originals: Mapping[str, Any]) -> str
 
     cleanup = [f"del {', '.join(aside.values())}"] if aside else []
     paragraphs = (
-        "\n".join(filter(None, lines))
-        for lines in (_imports(steps, originals), *(b for _, b in blocks), cleanup)
+        "\n".join(filter(None, lines)) for lines in (_imports(steps, originals), *(b for _, b in blocks), cleanup)
     )
     return "\n\n".join(filter(None, paragraphs))
 

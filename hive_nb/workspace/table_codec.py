@@ -222,9 +222,7 @@ TABLE_KINDS = {
     "datetimes": Kind(lambda v: (v.asi8.view(f"M8[{v.unit}]"), v.tz), _join_datetimes),
     "timedeltas": Kind(lambda v: [v.to_numpy()], pd.array),
     "numpy-backed": Kind(lambda v: [np.asarray(v)], pd.arrays.NumpyExtensionArray),
-    "periods": Kind(
-        lambda v: (v.asi8, v.freq), lambda at, step: pd.arrays.PeriodArray(at, dtype=pd.PeriodDtype(step))
-    ),
+    "periods": Kind(lambda v: (v.asi8, v.freq), lambda at, step: pd.arrays.PeriodArray(at, dtype=pd.PeriodDtype(step))),
     "intervals": Kind(lambda v: (v.left, v.right, v.closed), pd.arrays.IntervalArray.from_arrays),
     "sparse": Kind(
         lambda v: (np.asarray(v, v.dtype.subtype), v.fill_value, v.kind),
@@ -243,10 +241,7 @@ TABLE_KINDS = {
     "DataFrame": Kind(_split_frame, _join_frame),
 }
 _EXACT: dict[type, str] = {
-    **{
-        kind: kind.__name__
-        for kind in (pd.DataFrame, pd.Series, pd.RangeIndex, pd.MultiIndex, pd.Categorical)
-    },
+    **{kind: kind.__name__ for kind in (pd.DataFrame, pd.Series, pd.RangeIndex, pd.MultiIndex, pd.Categorical)},
     **{kind: kind.__name__ for kind in (pd.Timestamp, pd.Timedelta, pd.Period, pd.Interval)},
     **{kind: f"arrow.{kind.__name__}" for kind in (pa.Table, pa.RecordBatch, pa.ChunkedArray)},
     **dict.fromkeys(_MASKED.values(), "nullable"),

@@ -1,4 +1,4 @@
-"""The user's variables as runs see them. Every run imports this, so all that is heavy waits until first use."""
+"""The user's variables as runs see them. Every run imports this, so what is heavy waits until first use."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Workspace:
 
 
 class Draft:
-    """One a run: its agents' copies, and what they kept, which only `commit` lets the user's namespace see."""
+    """One a run: its agents' copies, and what they kept, which only `commit` binds in the namespace."""
 
     def __init__(
         self,
