@@ -26,7 +26,7 @@ def overheard(kernel: Any, comm_id: str, deliver: Callable[[Any], None]) -> Iter
 
     def is_ours(parts: list[Any]) -> bool:
         header, content = parts[1].bytes, parts[4].bytes
-        return session.unpack(header)["msg_type"] == "comm_msg" and session.unpack(content)["comm_id"] == comm_id
+        return bool(session.unpack(header)["msg_type"] == "comm_msg" and session.unpack(content)["comm_id"] == comm_id)
 
     def read(frames: list[Any]) -> Any:
         try:
