@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pickle
+import re
 import shlex
 import shutil
 import sys
@@ -22,7 +23,7 @@ from hive_nb.text import clip
 from hive_nb.tools.installed import program_path
 from hive_nb.tools.subtasks import own_program, own_program_environment
 from hive_nb.tools.supervisor import Job, Outcome
-from hive_nb.workspace import confinement
+from hive_nb.workspace import confinement, file_changes
 from hive_nb.workspace.files import ProjectFiles, mask_key_blocks
 
 if TYPE_CHECKING:
@@ -43,8 +44,8 @@ async def run_command(
     timeout: float,
     dot_files: bool,
 ) -> ToolResult:
-    if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-        raise ToolError(f"A command must have 1 to {MAX_COMMAND_BYTES:,} bytes, and no NUL character.")
+    if re.search(r"[\0\ud800-\udfff]", command) or not 0 < len(command.encode()) <= MAX_COMMAND_BYTES:
+        raise ToolError(f"A command must have 1 to {MAX_COMMAND_BYTES:,} bytes of valid text.")
     if not (shell := shutil.which("bash")):
         raise ToolError("bash is not installed here. Use python.")
     files = ProjectFiles(configuration)
@@ -56,6 +57,7 @@ async def run_command(
         risk = " in your home folder" if files.is_users_home else ""
     await agent.run.approvals.require(Approval("bash", f"run a command{risk}", command, "bash", not risk))
     mounts = sys.platform == "linux" and await run_sync(confinement.protects_configuration)
+    written = await run_sync(file_changes.as_the_run_left_them, changes)
     if "bash" not in changes.irreversible:
         changes.irreversible.append("bash")
 
@@ -68,7 +70,11 @@ async def run_command(
         configuration_writable=dot_files,
     )
     job = Job(argv, _environment(scratch), files, scratch, timeout, not risk, mounts, configuration.home)
-    return _result(agent, await _supervised(job), timeout)
+    try:
+        return _result(agent, await _supervised(job), timeout)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_sync(file_changes.adopt_edits, written)
 
 
 def _environment(scratch: Path) -> dict[str, str]:
@@ -107,9 +113,7 @@ async def _supervised(job: Job) -> Outcome:
                 pass
             await supervisor.wait()
     if not report:
-        raise ToolError(
-            f"The command's supervisor failed (exit code {supervisor.returncode}). Tell the user."
-        )
+        raise ToolError(f"The command's supervisor failed (exit code {supervisor.returncode}). Tell the user.")
     return Outcome(*json.loads(report))
 
 
@@ -128,7 +132,5 @@ def _result(agent: Agent, outcome: Outcome, timeout: float) -> ToolResult:
         agent.notice(f"A command's changes to {names} were not kept.{kept}", "warning")
         lines.append(f"[Changes not kept: {names}.]")
     if outcome.refused or any(sign in output for sign in ("Read-only file system", "resource busy")):
-        lines.append(
-            "[Commands change only the project: never its notebooks, and dot-files only with dot_files.]"
-        )
+        lines.append("[Commands change only the project: never its notebooks, and dot-files only with dot_files.]")
     return ToolResult("\n".join(lines), is_error=outcome.exit_code != 0 or bool(outcome.refused))

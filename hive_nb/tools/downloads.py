@@ -30,9 +30,7 @@ _TEXT_TYPES = ("/json", "+json", "/xml", "+xml", "/javascript", "yaml", "/toml",
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
-async def download(
-    address: str, configuration: Configuration, approve: Callable[[str, str], Awaitable[None]]
-) -> Page:
+async def download(address: str, configuration: Configuration, approve: Callable[[str, str], Awaitable[None]]) -> Page:
     """A text page. Unless web_hosts lists it, each hop is approved with `approve(host, url)` and checked."""
     allowed_hosts, environ = configuration.settings.web_hosts, configuration.environ
     url = _checked_url(address)
@@ -76,9 +74,7 @@ async def read_body(response: httpx.Response) -> tuple[bytes, bool]:
     """Up to MAX_BYTES, and whether there was more. httpx would inflate each piece without any limit."""
     compression = response.headers.get("content-encoding", "identity").lower()
     if compression not in ("identity", "gzip", "deflate"):
-        raise ToolError(
-            f"The answer is compressed with {one_line(compression, 20)}, which was not asked for."
-        )
+        raise ToolError(f"The answer is compressed with {one_line(compression, 20)}, which was not asked for.")
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     body = bytearray()
     async for piece in response.aiter_raw():

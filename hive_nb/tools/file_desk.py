@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,37 +57,30 @@ class FileDesk:
             return await run_subtask(_USE_PYTHON, tables.preview, real, encoding, redact)
         content, more = await run_sync(read_start, real, file_text.MAX_BYTES)
         self._seen[agent.id, real] = hash(content)
-        if kind := next(
-            (k for k, start in _IMAGE_STARTS.items() if re.match(start, content, re.DOTALL)), None
-        ):
+        if kind := next((k for k, start in _IMAGE_STARTS.items() if re.match(start, content, re.DOTALL)), None):
             if len(content) > MAX_IMAGE_BYTES:
-                raise ToolError(
-                    f"{path} is over {MAX_IMAGE_BYTES / 1e6} MB. Show a smaller copy with python."
-                )
+                raise ToolError(f"{path} is over {MAX_IMAGE_BYTES / 1e6} MB. Show a smaller copy with python.")
             return ToolResult(f"{path}: an image.", images=(Image(content, f"image/{kind}"),))
-        if suffix in tables.TEXT_SUFFIXES and content and not (offset or limit):
+        if suffix in tables.TEXT_SUFFIXES and not (offset or limit):
             advice = "Read it as text with offset=1, or load it with python."
             return await run_subtask(advice, tables.preview, real, encoding, redact)
         text = await run_sync(file_text.decoded, real.name, content, more, encoding)
         return await run_sync(file_text.page, text, offset, limit, redact, more)
 
     async def write_file(self, agent: Agent, path: str, content: str) -> str:
-        def replaced(real: Path, old: bytes | None) -> str:
+        async def replaced(real: Path, old: bytes | None) -> str:
             if old is not None and not self._is_up_to_date(agent, real, old):
-                raise ToolError(
-                    f"Nothing was written: {path} has changes that you have not seen. Read it first."
-                )
-            return file_text.in_the_style_of(old, content)
+                raise ToolError(f"Nothing was written: {path} has changes that you have not seen. Read it first.")
+            return await run_sync(file_text.in_the_style_of, old, content)
 
         return await self._change(agent, path, replaced)
 
-    async def edit_file(
-        self, agent: Agent, path: str, old_text: str, new_text: str, replace_all: bool = False
-    ) -> str:
-        def edited(real: Path, old: bytes | None) -> str:
+    async def edit_file(self, agent: Agent, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+        async def edited(real: Path, old: bytes | None) -> str:
             if old is None:
                 raise ToolError(f"There is no file {path}. Create it with write_file.")
-            return file_text.edited(path, old, old_text, new_text, replace_all)
+            advice = "Make a smaller edit."
+            return await run_subtask(advice, file_text.edited, path, old, old_text, new_text, replace_all)
 
         return await self._change(agent, path, edited)
 
@@ -97,7 +90,7 @@ class FileDesk:
             agent.run.emit(FileSent(agent.id, real, agent.run.redact(description)))
         return f"Sent {self._files.name(real)} to the user."
 
-    async def _change(self, agent: Agent, path: str, rewrite: Callable[[Path, bytes | None], str]) -> str:
+    async def _change(self, agent: Agent, path: str, rewrite: Callable[[Path, bytes | None], Awaitable[str]]) -> str:
         real = self._files.resolve(path)
         name = self._files.name(real)
         async with self._turns[real]:
@@ -108,8 +101,8 @@ class FileDesk:
                     "Show the code in your answer instead."
                 )
             old_text = (old or b"").decode(errors="replace")
-            new_text = await run_sync(rewrite, real, old)
-            new = file_text.encoded(new_text, file_changes.MAX_BYTES)
+            new_text = await rewrite(real, old)
+            new = file_text.encoded(new_text)
             if new == old:
                 return f"{name} already has that content."
             if new_text.count(MASK) > old_text.count(MASK) and agent.run.redact(old_text) != old_text:

@@ -11,6 +11,7 @@ from typing import Any
 
 from hive_nb.redaction import MASK, Redactor
 from hive_nb.text import clip
+from hive_nb.workspace import file_changes
 from hive_nb.workspace.files import FileRefused, mask_key_blocks, read_start
 
 MAX_BYTES = 32 << 20
@@ -73,9 +74,7 @@ def notebook_page(path: Path, offset: int, limit: int, redact: Redactor) -> str:
         cells = json.loads(content)["cells"]
         parts = [part for number, cell in enumerate(cells, 1) for part in _cell_parts(number, cell, redact)]
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise FileRefused(
-            f"{path.name} is not a notebook in format 4. Look at it with grep or python."
-        ) from None
+        raise FileRefused(f"{path.name} is not a notebook in format 4. Look at it with grep or python.") from None
     return page("\n".join(parts) or "(The notebook has no cells.)", offset, limit, redact)
 
 
@@ -117,17 +116,23 @@ def edited(name: str, old: bytes, old_text: str, new_text: str, replace_all: boo
         raise FileRefused(f"old_text is not in {name}; it must match exactly, without line numbers. {hint}")
     if not replace_all and pattern.search(text, first.start() + 1):
         raise FileRefused(f"old_text occurs more than once in {name}. Give more of it, or set replace_all.")
-    return pattern.sub(lambda _: replacement, text)
+    pieces = pattern.split(text)
+    _require_writable_size((len(pieces) - 1) * len(replacement))
+    return replacement.join(pieces)
 
 
-def encoded(text: str, limit: int) -> bytes:
+def encoded(text: str) -> bytes:
     try:
         content = text.encode()
     except UnicodeError:
         raise FileRefused("The text holds half of a surrogate pair. Send it again.") from None
-    if len(content) > limit:
-        raise FileRefused(f"The file would be over {limit >> 20} MB, too large for the file tools.")
+    _require_writable_size(len(content))
     return content
+
+
+def _require_writable_size(size: int) -> None:
+    if size > (limit := file_changes.MAX_BYTES):
+        raise FileRefused(f"The file would be over {limit >> 20} MB, too large for the file tools.")
 
 
 def difference(name: str, old: str | None, new: str) -> str:

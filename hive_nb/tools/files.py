@@ -53,9 +53,7 @@ def file_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]:
         tool(
             "edit_file",
             "Replace old_text, which must occur exactly once unless replace_all, in a text file.",
-            parameters(
-                {"path": _TEXT, "old_text": _TEXT, "new_text": _TEXT}, {"replace_all": {"type": "boolean"}}
-            ),
+            parameters({"path": _TEXT, "old_text": _TEXT, "new_text": _TEXT}, {"replace_all": {"type": "boolean"}}),
         ),
         tool(
             "send_file",

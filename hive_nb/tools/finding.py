@@ -21,9 +21,7 @@ MATCH_CHARACTERS = 240
 _FLAGS = wildcards.GLOBSTAR | wildcards.DOTGLOB | wildcards.BRACE | wildcards.FORCEUNIX
 
 
-def glob(
-    files: ProjectFiles, pattern: str, path: str = ".", include_ignored: bool = False, limit: int = 500
-) -> str:
+def glob(files: ProjectFiles, pattern: str, path: str = ".", include_ignored: bool = False, limit: int = 500) -> str:
     # Leading plain folders move to the path, so that they are checked like one and nothing else is walked.
     *folders, _ = parts = pattern.split("/")
     plain = len(list(takewhile(lambda part: not wildcards.is_magic(part, flags=_FLAGS), folders)))
@@ -116,6 +114,4 @@ def _bounded(pattern: str) -> str:
 
 
 def _ignored_note(walk: Walk, found: list[str]) -> list[str]:
-    return (
-        ["[Git-ignored files were skipped; include_ignored adds them.]"] if walk.ignored and not found else []
-    )
+    return ["[Git-ignored files were skipped; include_ignored adds them.]"] if walk.ignored and not found else []

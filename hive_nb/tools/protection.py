@@ -19,10 +19,10 @@ _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 
 
 def mount_notebooks_read_only(files: ProjectFiles) -> None:
-    """For this process and all that it starts. The editor, outside the namespace, saves as usual."""
-    notebooks = [entry.path for entry in _entries(files) if is_notebook(entry.name)]
-    if not notebooks:
-        return
+    """For this process and all that it starts. The editor, outside the namespace, saves as usual.
+
+    The namespace also lets this process into any folder of the user's, whatever mode a command gives it.
+    """
     user, group = os.geteuid(), os.getegid()
     try:
         libc("unshare", _NEW_MOUNTS)
@@ -32,6 +32,7 @@ def mount_notebooks_read_only(files: ProjectFiles) -> None:
         for name, content in maps.items():
             Path("/proc/self", name).write_text(content)
     libc("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
+    notebooks = [entry.path for entry in _entries(files) if is_notebook(entry.name)]
     read_only = struct.pack("4Q", 1, 0, 0, 0)
     for path in map(os.fsencode, filter(os.path.isfile, notebooks)):
         libc("mount", path, path, None, _BIND, None)
@@ -50,11 +51,16 @@ class DotFileWatch:
         after = self._survey()
         taken_back = set()
         for key in after.keys() - self._before.keys():
-            target = set_aside / after[key].relative_to(self._files.root)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileNotFoundError):  # A parallel command's watch was first.
-                shutil.move(after[key], target)
-                taken_back.add(after[key])
+            path = after[key]
+            target = set_aside / path.relative_to(self._files.root)
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(path, target)
+            except FileNotFoundError:
+                continue  # A parallel command's watch was first.
+            except OSError:
+                path.rename(path.with_name(f"set-aside-{os.urandom(4).hex()}"))
+            taken_back.add(path)
         for key in self._before.keys() - after.keys():
             path, link_target = self._before[key], key[2]
             if link_target and os.path.realpath(path.parent) == str(path.parent):

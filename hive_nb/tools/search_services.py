@@ -20,9 +20,7 @@ class Service(NamedTuple):
     address: str
     key: str = ""
 
-    async def search(
-        self, query: str, count: int, environ: Mapping[str, str], redact: Callable[[str], str]
-    ) -> str:
+    async def search(self, query: str, count: int, environ: Mapping[str, str], redact: Callable[[str], str]) -> str:
         import httpx
 
         from hive_nb.tools.downloads import connection, read_body, send

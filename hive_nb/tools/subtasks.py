@@ -39,17 +39,15 @@ async def run_subtask(
 ) -> Value:
     """The function's value. `advice` tells the model what to do if it runs out of time or memory."""
     # Imported here, since the child process loads this module too.
-    import tempfile
-
     import anyio
 
     from hive_nb.engine.tools import ToolError
 
-    with tempfile.TemporaryDirectory(prefix="hive-") as folder, anyio.move_on_after(SECONDS):
+    with anyio.move_on_after(SECONDS):
         finished = await anyio.run_process(
             own_program(__name__),
             input=pickle.dumps((function, args, kwargs)),
-            cwd=folder,
+            cwd=Path(__file__).anchor,  # Not the project, which a relative PYTHONPATH would name.
             env=own_program_environment(),
             check=False,
             start_new_session=True,  # An interrupt meant for the kernel must not look like a crash.

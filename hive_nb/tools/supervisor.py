@@ -74,10 +74,10 @@ def _carry_out(job: Job) -> Outcome:
         watch = DotFileWatch(job.files)
         outcome = _run(job, job.files.cwd, is_stopped)
         folder = job.home / "set-aside" / f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.getpid()}"
-        return outcome._replace(
-            refused=watch.take_back(folder), set_aside=str(folder) if folder.exists() else ""
-        )
+        return outcome._replace(refused=watch.take_back(folder), set_aside=str(folder) if folder.exists() else "")
     copy = WorkingCopy(job.files, job.scratch / "project", is_stopped)
+    if is_stopped():  # The copy may be partial.
+        return Outcome("", 0, None, [])
     outcome = _run(job, copy.cwd, is_stopped)
     output = outcome.output.replace(str(copy.root), str(job.files.root))
     return outcome._replace(output=output, refused=copy.bring_back())
@@ -97,8 +97,6 @@ def _watch_for_stop() -> Callable[[], bool]:
 
 
 def _run(job: Job, cwd: Path, is_stopped: Callable[[], bool]) -> Outcome:
-    if is_stopped():
-        return Outcome("", 0, None, [])
     if sys.platform == "linux":
         libc("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become this process's children.
     command = subprocess.Popen(

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 from typing import Any
 
 from hive_nb.redaction import MASK, Redactor, is_secret
 from hive_nb.text import counted, one_line
 from hive_nb.tools.file_text import MAX_BYTES, decoded
-from hive_nb.workspace.files import open_regular, read_start
+from hive_nb.workspace.files import FileRefused, open_regular, read_start
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 BINARY_SUFFIXES = (".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -22,41 +23,62 @@ SHEETS = 10
 
 
 def preview(path: Path, encoding: str, redact: Redactor) -> str:
-    """Runs as a subtask, in a temporary working folder."""
+    """Runs as a subtask."""
     suffix = path.suffix.lower()
     if suffix in TEXT_SUFFIXES:
         content, more = read_start(path, MAX_BYTES)
         text = decoded(path.name, content, more, encoding)
+        if not text.strip():
+            return "(The file is empty.)"
         parts = [*(_delimited if suffix.endswith("sv") else _json_lines)(text, redact)]
         if more:
-            parts.append(
-                f"[Only the first {MAX_BYTES >> 20} MB were read: the file has more rows than this.]"
-            )
+            parts.append(f"[Only the first {MAX_BYTES >> 20} MB were read: the file has more rows than this.]")
     else:
         parts = [*(_parquet if suffix in (".parquet", ".pq") else _workbook)(path, redact)]
     return "\n".join(parts)
 
 
 def _delimited(text: str, redact: Redactor) -> Iterator[str]:
-    import duckdb
+    """Tolerant on purpose: a preview should show what is irregular, not fail on it or smooth it over."""
+    csv.field_size_limit(MAX_BYTES)
 
-    Path("table.csv").write_bytes(text.encode())
-    database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-    options = "'table.csv', all_varchar=true, header=true, comment=''"
-    [(delimiter, skipped)] = database.sql(f"select Delimiter, SkipRows from sniff_csv({options})").fetchall()
-    table = database.sql(f"from read_csv({options})")
-    yield f"Delimiter {delimiter!r}; the first row is taken as the header."
-    if skipped:
-        above = one_line(redact(" / ".join(text.split("\n", skipped)[:skipped])[:5000]), 300)
-        yield f"{counted(skipped, 'line')} above it did not fit the table: {above}"
-    yield _grid(table.columns, table.limit(ROWS).fetchall(), len(table), redact)
+    def rows(delimiter: str) -> Iterator[list[str]]:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+        return (row for row in reader if len(row) > 1 or "".join(row).strip())
+
+    def fit(delimiter: str) -> tuple[bool, bool, int, int]:
+        widths = [len(row) for row in islice(rows(delimiter), 200)] or [1]
+        count, width = max((count, width) for width, count in Counter(widths).items())
+        return (True, widths[0] == width, count, width) if width > 1 else (False, False, 0, 1)
+
+    delimiter = max(",;\t|", key=fit)
+    width, table = fit(delimiter)[-1], rows(delimiter)
+    start = list(islice(table, 2 * ROWS + 1))
+
+    def is_title(row: list[str]) -> bool:
+        return sum(map(bool, row)) <= 1 and (len(row) < width or width > 2)
+
+    titles = list(takewhile(is_title, start[:-1][:ROWS]))
+    header, *first = start[len(titles) :] or [[]]
+    widths = Counter(map(len, chain(first, table)))
+    yield f"Delimiter {delimiter!r}; the first row shown is taken as the header."
+    if titles:
+        yield f"Above the table: {one_line(redact(' '.join(map(''.join, titles))[:5000]), 300)}"
+    if irregular := widths.total() - widths[len(header)]:
+        yield f"Irregular: {counted(irregular, 'row')} with more or fewer cells than the header."
+    yield _grid(header, first[:ROWS], widths.total(), redact)
 
 
 def _json_lines(text: str, redact: Redactor) -> Iterator[str]:
     import json
 
     lines = [line for line in text.split("\n") if line.strip()]
-    values = [json.loads(line) for line in lines[:ROWS]]
+    values = []
+    for number, line in enumerate(lines[:ROWS], 1):
+        try:
+            values.append(json.loads(line))
+        except ValueError:
+            raise FileRefused(f"Record {number} is not JSON on one line. Read it as text with offset=1.") from None
     records = [value if isinstance(value, dict) else {"value": value} for value in values]
     names = list(dict.fromkeys(name for record in records for name in record))
     yield "The columns are the keys of the rows shown."
@@ -102,7 +124,7 @@ def _grid(names: Sequence[str], rows: Iterable[Sequence[Any]], total: int, redac
         text = "" if value is None else str(value)
         return MASK if is_secret(name, text) else one_line(redact(text[:5000]), 80)
 
-    cells = [[shown(*pair) for pair in zip(names[:COLUMNS], row, strict=False)] for row in rows]
+    cells = [[shown(*pair) for pair in zip(chain(names, repeat("")), row[:COLUMNS], strict=False)] for row in rows]
     grid = io.StringIO()
     csv.writer(grid, lineterminator="\n").writerows([[shown("", name) for name in names[:COLUMNS]], *cells])
     size = f"{counted(total, 'row')} × {counted(len(names), 'column')}"

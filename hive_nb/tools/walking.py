@@ -31,9 +31,7 @@ class _Rule(NamedTuple):
 class Walk:
     """Yields each file as its path below `start`, and its location. Links to folders are not followed."""
 
-    def __init__(
-        self, files: ProjectFiles, start: str, include_ignored: bool, depth: int | None = None
-    ) -> None:
+    def __init__(self, files: ProjectFiles, start: str, include_ignored: bool, depth: int | None = None) -> None:
         self.ignored = False
         """Whether anything was skipped for git's sake."""
         self._files = files
@@ -58,9 +56,7 @@ class Walk:
         rules = self._rules(users, 0) + self._rules(self._files.root / ".git" / "info" / "exclude", 0)
         return self._folder(str(self._files.root), "", 0, rules)
 
-    def _folder(
-        self, location: str, prefix: str, level: int, rules: list[_Rule]
-    ) -> Iterator[tuple[str, str]]:
+    def _folder(self, location: str, prefix: str, level: int, rules: list[_Rule]) -> Iterator[tuple[str, str]]:
         try:
             entries = sorted(os.scandir(location), key=attrgetter("name"))
         except OSError:

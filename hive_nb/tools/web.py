@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 import anyio
 
@@ -41,9 +41,7 @@ def web_tools(configuration: Configuration) -> list[Tool]:
                 return
             async with asking:  # Parallel fetches from one host ask once.
                 if host not in approved:
-                    await agent.run.approvals.require(
-                        Approval(f"fetch:{host}", f"fetch from {host}", address)
-                    )
+                    await agent.run.approvals.require(Approval(f"fetch:{host}", f"fetch from {host}", address))
                     approved.add(host)
 
         _refuse_secrets(agent, url)
@@ -70,9 +68,7 @@ def web_tools(configuration: Configuration) -> list[Tool]:
     search = Tool(
         "web_search",
         "Search the web: titles, addresses and snippets.",
-        parameters(
-            {"query": {"type": "string"}}, {"count": {"type": "integer", "minimum": 1, "maximum": 20}}
-        ),
+        parameters({"query": {"type": "string"}}, {"count": {"type": "integer", "minimum": 1, "maximum": 20}}),
         web_search,
         read_only=True,
         parallel=True,
@@ -81,5 +77,5 @@ def web_tools(configuration: Configuration) -> list[Tool]:
 
 
 def _refuse_secrets(agent: Agent, text: str) -> None:
-    if any(agent.run.redact(form) != form for form in (text, unquote_plus(text.replace("+", "%2B")))):
+    if any(agent.run.redact(form) != form for form in (text, unquote(text), unquote_plus(text))):
         raise ToolError("Refused: that holds a key or password, which must not leave this machine.")

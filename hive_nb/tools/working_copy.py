@@ -26,9 +26,7 @@ class WorkingCopy:
 
     def __init__(self, files: ProjectFiles, root: Path, is_stopped: Callable[[], bool]) -> None:
         self.root = root
-        self.cwd = (
-            root / files.cwd.relative_to(files.root) if files.cwd.is_relative_to(files.root) else files.cwd
-        )
+        self.cwd = root / files.cwd.relative_to(files.root) if files.cwd.is_relative_to(files.root) else files.cwd
         self._files = files
         self._states: dict[Path, tuple[tuple[int, ...], tuple[int, ...]]] = {}
         """Of the original and of the copy, when it was made."""
@@ -60,11 +58,7 @@ class WorkingCopy:
         mode, size = (*state, 0, 0)[:2]
         is_folder = False
         wanted = len(self._states) < MAX_ENTRIES and self._may_read(original)
-        if (
-            wanted
-            and stat.S_ISDIR(mode)
-            and not (is_configuration(path.name) or path.name in INSTALLED_FOLDERS)
-        ):
+        if wanted and stat.S_ISDIR(mode) and not (is_configuration(path.name) or path.name in INSTALLED_FOLDERS):
             copy.mkdir()
             is_folder = True
         elif wanted and stat.S_ISREG(mode) and size <= min(MAX_FILE_BYTES, self._room):

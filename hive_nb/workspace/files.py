@@ -17,7 +17,9 @@ from hive_nb.workspace.confinement import is_secret_file
 if TYPE_CHECKING:
     from hive_nb.configuration import Configuration
 
-_KEY_BLOCK = re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)((?:\r?\n[ \t]*[\w+/=]+(?=\r?\n|\Z))+)")
+_KEY_BLOCK = re.compile(
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)((?:\r?\n[ \t]*+(?:[\w+/=]*|[\w-]+: [\w,-]+)(?=\r?\n|\Z))+)"
+)
 
 
 class FileRefused(HiveError):
@@ -49,9 +51,7 @@ class ProjectFiles:
             raise FileRefused(f"Refused: {path} is one of Hive's own files.")
         inside = [form.relative_to(self.root) for form in (named, real) if form.is_relative_to(self.root)]
         if any(map(is_secret_file, inside)) or self.is_dotenv(real):
-            raise FileRefused(
-                f"Refused: {path} may hold keys or passwords. Do not try to reach it another way."
-            )
+            raise FileRefused(f"Refused: {path} may hold keys or passwords. Do not try to reach it another way.")
         return real
 
     def is_dotenv(self, path: str | Path) -> bool:
@@ -85,9 +85,7 @@ def is_notebook(name: str) -> bool:
 def open_regular(path: Path) -> Iterator[BinaryIO]:
     """Open a resolved path for reading. A pipe or a device is refused, never waited for."""
     _require_regular(path, path.lstat())
-    with open(
-        path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))
-    ) as file:
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
         opened = os.fstat(file.fileno())
         _require_regular(path, opened)
         if _real(path) != path or not os.path.samestat(opened, path.lstat()):
