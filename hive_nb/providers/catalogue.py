@@ -45,9 +45,7 @@ def _period(entry: ConditionalPrice) -> Period:
         prices.input_mtok if prices.cache_write_mtok is None else prices.cache_write_mtok,
     ]
     starts = {tier.start for rate in columns if isinstance(rate, TieredPrices) for tier in rate.tiers}
-    tiers = [
-        Rates._make([*(_rate(rate, start) for rate in columns), start]) for start in (-1, *sorted(starts))
-    ]
+    tiers = [Rates._make([*(_rate(rate, start) for rate in columns), start]) for start in (-1, *sorted(starts))]
     period = Period(tiers, per_request=_rate(prices.requests_kcount, -1) / 1000)
     match entry.constraint:
         case StartDateConstraint(start_date=since):

@@ -115,9 +115,7 @@ class Connection:
                 reader.feed(data)
             reader.has_ended = True
         except EventTooLarge:
-            raise self._broken(
-                f"sent an event of over {MAX_EVENT_BYTES >> 20} MB. Check it", reader
-            ) from None
+            raise self._broken(f"sent an event of over {MAX_EVENT_BYTES >> 20} MB. Check it", reader) from None
         except _WRONG_SHAPE:
             raise self._unreadable(reader) from None
 

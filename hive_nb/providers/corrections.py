@@ -9,9 +9,7 @@ from hive_nb.providers.failures import Complaint
 from hive_nb.providers.table import Provider
 
 _SMALLEST_LIMIT = 256
-_REFUSED = (
-    r"not support|n't support|unsupported|unknown|unrecognized|not permitted|not allowed|extra_forbidden"
-)
+_REFUSED = r"not support|n't support|unsupported|unknown|unrecognized|not permitted|not allowed|extra_forbidden"
 
 
 def correction(
@@ -20,7 +18,8 @@ def correction(
     """Fields of `provider` to change so that the request may pass, and a few words on why."""
     if complaint.status not in (400, 404, 422, 500):
         return None
-    if sent_images and provider.sees_images and complaint.mentions(r"image|\bvision|multi-?modal"):
+    is_about_images = complaint.mentions(r"image|\bvision|multi-?modal") and not complaint.is_overflow
+    if sent_images and provider.sees_images and is_about_images:
         return {"sees_images": False}, "refused an image, so it gets a note in place of each"
     if complaint.status not in (400, 422):
         return None
@@ -31,9 +30,7 @@ def correction(
             return {"asks_for_usage": False}, "cannot be asked for token counts"
         if provider.encrypts_reasoning and complaint.mentions("encrypted.content is not supported"):
             return {"encrypts_reasoning": False}, "has no reasoning to send back"
-    if provider.thinks and complaint.mentions(
-        r"reasoning[. ]summar|(adaptive thinking|thinking) is not supported"
-    ):
+    if provider.thinks and complaint.mentions(r"reasoning[. ]summar|(adaptive thinking|thinking) is not supported"):
         return {"thinks": False}, "does not show its reasoning"
     if lower := _output_limit(complaint.message.lower(), limit):
         return {"max_output": lower}, f"writes at most {lower:,} tokens"

@@ -33,9 +33,8 @@ class Endpoint:
         base, _, base_query = self.base_url.partition("?")
         path, _, query = path.partition("?")
         base = base.rstrip("/").removesuffix(path)
-        version = path[: path.find("/", 1)]
-        if version.startswith("/v1"):  # People write a base address both with and without it.
-            base = base.removesuffix(version)
+        if re.search(r"/v1(beta)?$", base):  # People write a base address both with and without the version.
+            path = re.sub(r"^/v1(beta)?", "", path)
         query = "&".join(filter(None, (base_query, query)))
         return f"{base}{path}?{query}" if query else base + path
 
@@ -62,9 +61,7 @@ def find_endpoint(provider: Provider, model: str, configuration: Configuration, 
     provider = provider.for_model(model)
     key, source = _find_key(provider, configuration, owner)
     if provider.needs_key and not key:
-        raise HiveError(
-            f"{provider.id}:{model} needs a key. Set {source} in the environment or in a .env file."
-        )
+        raise HiveError(f"{provider.id}:{model} needs a key. Set {source} in the environment or in a .env file.")
     if not (key.isascii() and key.isprintable()):
         raise HiveError(f"{source} holds a character that no key has, such as a line break. Copy it again.")
     return Endpoint(provider, model, _base_url(provider, configuration, owner), Secret(key), source)

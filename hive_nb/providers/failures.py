@@ -27,7 +27,7 @@ _NO_MONEY = (
 _OVERFLOW = (
     r"prompt (is )?too long|request_too_large|context_length_exceeded|exceeds the maximum number of tokens"
     r"|maximum (context|prompt) length|reduce the length|exceeded model token limit|range of input length"
-    r"|exceeds max length|exceed_context_size_error|input is too long|exceeds? the context (window|limit)"
+    r"|exceeds max length|exceed_context_size_error|input is too long|exceeds? (the )?context (window|limit)"
 )
 _UNKNOWN_MODEL = (
     r'model_not_found|deploymentnotfound|"model: |(invalid|unknown|valid) model'
@@ -78,6 +78,10 @@ class Complaint(Exception):
         codes = (self.details.get("status_code"), self.details.get("code"))
         return next((code for code in codes if isinstance(code, int) and 400 <= code < 600), 200)
 
+    @property
+    def is_overflow(self) -> bool:
+        return self.code == 413 or (self.code != 429 and self.mentions(_OVERFLOW))
+
     def mentions(self, pattern: str) -> bool:
         # The model's own words come back in `failed_generation`, and must not be read as the provider's.
         said = {name: value for name, value in self.details.items() if name != "failed_generation"}
@@ -93,18 +97,14 @@ def explain(complaint: Complaint, endpoint: Endpoint, url: str, redact: Redactor
 
     if 300 <= code < 400:
         target = one_line(redact(shown(complaint.headers.get("location", "another address"))))
-        return ModelError(
-            f"{shown(url)} redirects to {target}, and Hive follows no redirect. Correct base_url."
-        )
+        return ModelError(f"{shown(url)} redirects to {target}, and Hive follows no redirect. Correct base_url.")
     if code == 401 or complaint.mentions(_BAD_KEY):
         if not endpoint.key:
             return ModelError(f"{who} wants a key {said}. Set {endpoint.key_source}.")
         return ModelError(f"{who} refused the key {said}. Check {endpoint.key_source}.")
     if code == 402 or complaint.mentions(_NO_MONEY):
-        return ModelError(
-            f"{who} says that the credit or quota is used up {said}. Add more, or change model."
-        )
-    if code == 413 or (code != 429 and complaint.mentions(_OVERFLOW)):
+        return ModelError(f"{who} says that the credit or quota is used up {said}. Add more, or change model.")
+    if complaint.is_overflow:
         return ModelError(
             f"The conversation is too long for {endpoint.name} {said}. Shorten it or start a new session.",
             overflow=True,
@@ -126,9 +126,7 @@ def explain(complaint: Complaint, endpoint: Endpoint, url: str, redact: Redactor
     when = f"in {wait / 60:,.0f} minutes" if wait and wait > LONGEST_WAIT else "later"
     if is_busy:
         advice = f"Try again {when}, or lower max_workers."
-        return RateLimited(
-            f"{who} is busy or rate limited {said}. {advice}", retryable=True, retry_after=wait
-        )
+        return RateLimited(f"{who} is busy or rate limited {said}. {advice}", retryable=True, retry_after=wait)
     return ModelError(
         f"{who} failed {said}. Try again {when}.",
         retryable=True,
@@ -163,9 +161,7 @@ def explain_connection(error: BaseException, url: str, proxy: str, redact: Redac
         if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER":
             return ModelError(f"{where} does not speak TLS. Try http:// in place of https://.")
     reason = one_line(redact(str(error))) or "timed out"
-    advice = (
-        "Check the proxy, or list the host in NO_PROXY" if proxy else "Check the address and that it is up"
-    )
+    advice = "Check the proxy, or list the host in NO_PROXY" if proxy else "Check the address and that it is up"
     return Unreachable(f"Cannot connect to {where} ({reason}). {advice}.", retryable=True)
 
 

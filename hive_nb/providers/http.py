@@ -39,14 +39,10 @@ def new_client(url: str, environ: Mapping[str, str]) -> httpx.AsyncClient:
             proxy = httpx.Proxy(address, ssl_context=tls_context(address, environ) if is_secure else None)
         transport = httpx.AsyncHTTPTransport(verify=tls_context(url, environ), proxy=proxy)
     except (ValueError, httpx.InvalidURL):
-        raise HiveError(
-            "The proxy's address is not valid. Fix HTTPS_PROXY, HTTP_PROXY or ALL_PROXY."
-        ) from None
+        raise HiveError("The proxy's address is not valid. Fix HTTPS_PROXY, HTTP_PROXY or ALL_PROXY.") from None
     except ImportError:
         raise HiveError("A SOCKS proxy needs one more package: pip install 'httpx[socks]'.") from None
-    return httpx.AsyncClient(
-        transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), trust_env=False
-    )
+    return httpx.AsyncClient(transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), trust_env=False)
 
 
 def proxy_for(url: str, environ: Mapping[str, str]) -> str:

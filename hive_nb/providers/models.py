@@ -61,7 +61,8 @@ class Models:
             return str(import_module(_EMBEDDED).resolve(model, self._configuration))
         provider = self._provider(provider_id, name)
         if model in ("", "strong", "cheap"):
-            model = self._default_model(provider, cheap=model == "cheap")
+            # Where there is no default, "cheap" may be the real name of a gateway's model.
+            model = self._default_model(provider, cheap=model == "cheap") or model
         if not model:
             raise HiveError(f"{provider.id} has no default model. Name one, as in {provider.id}:NAME.")
         full_name = f"{provider.id}:{model}"
@@ -98,9 +99,7 @@ class Models:
         for entry in [self._provider(self._split(provider)[0], provider)] if provider else table.values():
             priced = [model for owner, model in map(self._split, overrides) if owner == entry.id]
             defaults = [self._default_model(entry, cheap=cheap) for cheap in (False, True)]
-            for model, price in self._providers.prices.listing(
-                entry, [*defaults, *priced], overrides
-            ).items():
+            for model, price in self._providers.prices.listing(entry, [*defaults, *priced], overrides).items():
                 rates = price.rates_now(0) if price else None
                 rows.append(
                     {

@@ -68,9 +68,7 @@ class Price(NamedTuple):
 
     def highest_rates(self, input_tokens: int, when: datetime) -> tuple[float, float]:
         """The most that a token can cost at `when` or later, in a request of up to `input_tokens`."""
-        settled = [
-            i for i, period in enumerate(self.periods) if not period.daily_from and period.is_active(when)
-        ]
+        settled = [i for i, period in enumerate(self.periods) if not period.daily_from and period.is_active(when)]
         periods = self.periods[max(settled, default=0) :]
         tiers = [rates for period in periods for rates in period.tiers_up_to(input_tokens)]
         fee = max(period.per_request for period in periods) / max(input_tokens, 1)
@@ -107,9 +105,7 @@ class PriceBook:
             self._found[key] = _through_cache(*key, home)
         return self._found[key]
 
-    def listing(
-        self, provider: Provider, also: Sequence[str], overrides: Mapping[str, Any]
-    ) -> dict[str, Price | None]:
+    def listing(self, provider: Provider, also: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, Price | None]:
         """The models named in `also`, then the rest of the provider's catalogue."""
         prices: dict[str, Price | None] = dict.fromkeys(filter(None, also))
         if provider.catalogue:
@@ -152,6 +148,8 @@ def _from_json(stored: Any) -> Price | None:
     if stored is None:
         return None
     periods, context = stored
+    if not periods:
+        raise ValueError("no prices")
     return Price([Period([Rates(*rates) for rates in tiers], *rest) for tiers, *rest in periods], context)
 
 

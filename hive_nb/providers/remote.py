@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from hive_nb.redaction import Redactor
 
 
+_WORTH_A_NOTICE = 3.0  # Seconds.
+
+
 @dataclass
 class Route:
     """What the agents of one run share when they use the same model."""
@@ -68,6 +71,7 @@ class RemoteModel:
     def __init__(self, route: Route) -> None:
         self._route = route
         self._own_pace = Pace()
+        self._has_backed_off = False
         self._wire: Wire | None = None
         self._connection: Connection | None = None
 
@@ -90,6 +94,10 @@ class RemoteModel:
 
     async def ready(self, listener: Listener) -> None:
         await self._route.prepare()
+        if self._wait > _WORTH_A_NOTICE and not self._has_backed_off:
+            who = self._route.endpoint.provider.name
+            listener.notice(f"Waiting {self._wait:.0f} s for the rate limit of {who}.")
+        self._has_backed_off = False
         while wait := self._wait:  # Another agent may extend the pause meanwhile.
             await anyio.sleep(spread(wait))
 
@@ -98,6 +106,7 @@ class RemoteModel:
         if delay is None or attempt > self._route.configuration.settings.max_retries:
             return None
         (self._route.pace if isinstance(error, RateLimited) else self._own_pace).hold(delay)
+        self._has_backed_off = True  # The engine says why this agent waits.
         return self._wait
 
     async def reply(self, request: Request, listener: Listener) -> Reply:

@@ -117,8 +117,7 @@ class AnthropicWire(Wire):
             head["system"] = [{"type": "text", "text": system, "cache_control": _CACHE}]
         if tools:
             head["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-                for tool in tools
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters} for tool in tools
             ]
         return head
 

@@ -138,9 +138,7 @@ class ChatReader(Reader):
         # xAI leaves reasoning out of `completion_tokens`, but not out of the total.
         output = max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt)
         cached = (
-            count(details, "cached_tokens")
-            or count(usage, "cached_tokens")
-            or count(usage, "prompt_cache_hit_tokens")
+            count(details, "cached_tokens") or count(usage, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
         )
         written = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
         self.set_usage(Usage(prompt, output, cached, written))
@@ -202,9 +200,7 @@ class ChatWire(Wire):
             turn["content"] = [thinking, *text]
         elif "reasoning_field" in form:
             turn[form["reasoning_field"]] = message.reasoning
-        return [
-            turn | {name: form[name] for name in ("reasoning_details", "thinking_blocks") if name in form}
-        ]
+        return [turn | {name: form[name] for name in ("reasoning_details", "thinking_blocks") if name in form}]
 
     def user_turn(self, results: list[tuple[ToolCall, Message]], said: list[Message]) -> list[Json]:
         answers = [{"role": "tool", "tool_call_id": call.id, "content": text_of(m)} for call, m in results]

@@ -103,8 +103,7 @@ class GeminiWire(Wire):
 
     def assistant_turn(self, message: Message, native: Any) -> list[Json]:
         parts: list[Json] = native or [
-            {"functionCall": {"name": call.name, "args": argument_object(call)}}
-            for call in message.tool_calls
+            {"functionCall": {"name": call.name, "args": argument_object(call)}} for call in message.tool_calls
         ]
         if not native:
             if parts and self.provider.thinks:

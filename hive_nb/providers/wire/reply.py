@@ -93,6 +93,8 @@ class Reader(ABC):
         if outcome == "failed":
             raise Complaint(f"the reply ended with {self.stop}")
         text, calls, form = _joined(self.text), tuple(self.calls()), self.native()
+        if not all(isinstance(call.id, str) and isinstance(call.name, str) for call in calls):
+            raise TypeError("a call's id or name is not text")
         message = Message(
             "assistant",
             text,
@@ -113,9 +115,7 @@ def fingerprint(text: str, calls: Sequence[ToolCall]) -> str:
 
 def parse_arguments(text: str) -> Json | str:
     try:
-        arguments = json.loads(
-            text.strip() or "{}", strict=False, parse_constant=_finite, parse_float=_finite
-        )
+        arguments = json.loads(text.strip() or "{}", strict=False, parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError):
         return text
     return arguments if isinstance(arguments, dict) else text

@@ -1,0 +1,105 @@
+"""Proxies, certificates and connections."""
+
+import ssl
+import subprocess
+import sys
+
+import pytest
+import trustme
+
+from hive_nb import Hive
+from tests.support.scripted import Say, ScriptedServer
+
+
+@pytest.fixture
+def secure(server, tmp_path, monkeypatch):
+    """A TLS server whose CA is in the file `secure.authority`."""
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with ScriptedServer(context) as scripted:
+        scripted.authority = tmp_path / "ca.pem"
+        authority.cert_pem.write_to_path(scripted.authority)
+        scripted.script("secure")
+        monkeypatch.setenv("HIVE_BASE_URL", scripted.url)
+        yield scripted
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "http_proxy", "ALL_PROXY"])
+def test_a_proxy_is_used_until_no_proxy_exempts_the_server(hive, server, monkeypatch, variable):
+    with ScriptedServer() as proxy:
+        proxy.script("by proxy")
+        server.script("directly")
+        monkeypatch.setenv(variable, proxy.address.replace("://", "://me:swordfish@"))
+        assert hive.dispatch("Hello").text == "by proxy"
+        assert proxy.last.path == f"{server.url}/chat/completions"
+        assert proxy.last.headers["proxy-authorization"].startswith("Basic ")
+        monkeypatch.setenv("NO_PROXY", "example.invalid, 127.0.0.1")
+        assert hive.dispatch("Hello").text == "directly"
+
+
+def test_a_proxy_that_refuses_the_tunnel_is_named_without_its_password(secure, server, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", server.address.replace("://", "://me:swordfish@"))
+    with Hive(max_retries=0) as hive:
+        result = hive.dispatch("Hello")
+    assert f"through the proxy {server.address}" in result.error
+    assert "swordfish" not in result.error
+    assert result.cost.total == 0
+
+
+def test_a_bad_proxy_address_gets_one_line(hive, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "ftp://127.0.0.1")
+    assert "proxy's address is not valid" in hive.dispatch("Hello").error
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_a_companys_ca_is_trusted_only_when_named(secure, hive, monkeypatch, variable):
+    assert "name its PEM file in SSL_CERT_FILE" in hive.dispatch("Hello").error
+    assert not secure.requests
+    monkeypatch.setenv(variable, str(secure.authority))
+    assert hive.dispatch("Hello").text == "secure"
+
+
+def test_a_missing_ca_file_is_named_and_matters_only_for_https(secure, server, hive, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "absent.pem")
+    assert "SSL_CERT_FILE names absent.pem" in hive.dispatch("Hello").error
+    server.script("plain")
+    hive.base_url = server.url
+    assert hive.dispatch("Hello").text == "plain"
+
+
+def test_an_agent_keeps_one_connection(bench, monkeypatch):
+    accepted, accept = [], bench.server.get_request
+    monkeypatch.setattr(bench.server, "get_request", lambda: accepted.append(1) or accept())
+    model = bench.open("chat")
+    for _ in range(3):
+        bench.ask(model, "ok")
+    assert len(accepted) == 1
+
+
+def test_stop_in_mid_stream_hangs_up(hive, server):
+    server.script(Say("one two three", pause=30), "fine")
+    for event in hive.stream("Count"):
+        if type(event).__name__ == "TextDelta":
+            break
+    assert (hive.last.status, hive.last.estimated) == ("stopped", True)
+    assert hive.dispatch("Again").text == "fine"
+
+
+def test_any_text_crosses_in_an_ascii_locale_and_only_what_is_used_is_imported(server, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    text = "12公斤 Zoë 😀"
+    server.script(text)
+    code = f"""
+import sys
+from hive_nb import Hive
+with Hive() as hive:
+    assert hive.dispatch({text!a}).text == {text!a}
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=30)
+    assert server.last.prompt.endswith(text)
+    unused = {"genai_prices", "httpx._main", "h2", "hive_nb.providers.wire.gemini", "hive_nb.providers.local"}
+    assert unused.isdisjoint(loaded.split())
