@@ -87,7 +87,8 @@ async def _in_kernel(draft: Draft, agent: Agent, code: str, statements: list[ast
     action = "run this code in your kernel, on your real variables (it cannot be undone)"
     await agent.run.approvals.require(Approval("in_kernel", action, code, "python", every_time=True))
     async with draft.keeping:
-        return await agent.run.in_caller(partial(run_in_kernel, draft, code, statements))
+        result: CallResult = await agent.run.in_caller(partial(run_in_kernel, draft, code, statements))
+    return result
 
 
 async def _on_copy(draft: Draft, agent: Agent, code: str, statements: list[ast.stmt], keep: list[str]) -> CallResult:

@@ -21,7 +21,10 @@ from hive_nb.workspace.table_codec import TABLE_KINDS, CannotCross, Kind, kind_o
 
 _MOST_NESTING = 100
 _AS_JSON = frozenset({type(None), bool, float, str})
-_FACTORIES = {None: None, **{kind.__name__: kind for kind in (int, float, str, list, dict, set, Counter)}}
+_FACTORIES: dict[str | None, Any] = {
+    None: None,
+    **{kind.__name__: kind for kind in (int, float, str, list, dict, set, Counter)},
+}
 
 
 def encode(value: Any, buffers: list[Any], depth: int = 0) -> Any:

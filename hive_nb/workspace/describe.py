@@ -76,7 +76,7 @@ def outline(value: Any) -> str:
             return f"{name}, {counted(len(value), 'row')}, {one_line(str(dtype), 60)}"
         for container in (*_CONTAINERS, str, bytes):
             if issubclass(kind, container):
-                size = container.__len__(value)  # type: ignore[attr-defined]
+                size = container.__len__(value)
                 return f"{kind.__name__}, {counted(size, 'character' if container is str else 'item')}"
     except Exception:  # noqa: BLE001 (a closed or half-built object still has a type)
         return name
@@ -107,7 +107,7 @@ def brief(value: Any, mask: Mask, name: Any = "", depth: int = 0) -> str:
         fields = vars(kind).get("_fields") or [name] * most
         items = zip(fields, container.__iter__(value), strict=False)  # type: ignore[attr-defined]
         parts = [brief(item, mask, field, depth + 1) for field, item in islice(items, most)]
-    opening, closing = _CONTAINERS[container]
+    opening, closing = tuple(_CONTAINERS[container])
     return opening + one_line(", ".join(parts + ["…"] * (size > len(parts))), 400) + closing
 
 

@@ -187,7 +187,8 @@ def _sequences(old: Any, new: Any, show: Any) -> list[str]:
     pairs = enumerate(zip(old, new, strict=False))
     start = next((at for at, (a, b) in pairs if not _same(a, b)), min(len(old), len(new)))
     sides = [side[start : start + _LONGEST_COMPARED] for side in (old, new)]
-    matcher = difflib.SequenceMatcher(None, *([fingerprint(item) for item in side] for side in sides))  # type: ignore[arg-type]
+    before, after = ([fingerprint(item) for item in side] for side in sides)
+    matcher = difflib.SequenceMatcher(None, before, after)
     changes = [
         (sign, at)
         for kind, a, b, c, d in matcher.get_opcodes()

@@ -119,7 +119,7 @@ def _arrow(value: Any, pa: Any) -> tuple[Any, ...] | None:
         _, offsets, data = chunk.buffers()
         ends = np.frombuffer(offsets, width)[chunk.offset : chunk.offset + len(chunk) + 1]
         for start in range(0, len(chunk), 1 << 16):
-            lengths.update(np.diff(ends[start : start + (1 << 16) + 1]))
+            lengths.update(np.diff(ends[start : start + (1 << 16) + 1]).data)
         text.update(memoryview(data or b"")[ends[0] : ends[-1]])
         if value.null_count:
             missing.update(chunk.is_null().to_numpy(zero_copy_only=False).view(np.uint8))

@@ -29,7 +29,7 @@ def run_in_kernel(draft: Draft, code: str, statements: list[ast.stmt]) -> CallRe
     namespace.update(lent)
     output = Output()
     try:
-        with redirect_stdout(output), redirect_stderr(output):  # type: ignore[type-var]
+        with redirect_stdout(output), redirect_stderr(output):
             outcome = execute(code, namespace, 0, lambda value: print(repr(value)))
     finally:
         for name, value in covered.items():

@@ -20,7 +20,7 @@ _MASKED: dict[str, Any] = {
     "i": pd.arrays.IntegerArray,
     "u": pd.arrays.IntegerArray,
 }
-_OFFSETS: dict[str, Any] = {name: getattr(pd.offsets, name) for name in pd.offsets.__all__}
+_OFFSETS: dict[str, Any] = {name: kind for name, kind in vars(pd.offsets).items() if isinstance(kind, type)}
 
 
 class CannotCross(Exception):
@@ -57,7 +57,7 @@ def values_of(holder: Any) -> Any:
 def _split_array(array: Any) -> tuple[Any, ...]:
     if array.dtype.hasobject:
         raise CannotCross("a structured array with objects in it")
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8) if array.nbytes else b""
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data if array.nbytes else b""
     return np.lib.format.dtype_to_descr(array.dtype), array.shape, memoryview(data)
 
 
@@ -134,7 +134,7 @@ def _split_nullable(array: Any) -> tuple[Any, ...]:
 
 def _join_datetimes(instants: Any, zone: Any) -> Any:
     array = pd.DatetimeIndex(instants, copy=False).array
-    return array if zone is None else array.tz_localize("UTC").tz_convert(zone)  # type: ignore[attr-defined]
+    return array if zone is None else array.tz_localize("UTC").tz_convert(zone)
 
 
 def _split_index(index: Any) -> tuple[Any, ...]:
@@ -144,7 +144,7 @@ def _split_index(index: Any) -> tuple[Any, ...]:
 
 def _join_index(values: Any, name: Any, step: Any) -> Any:
     index = pd.Index(values, dtype=values.dtype, name=name, copy=False, tupleize_cols=False)
-    return index if step is None else type(index)(index, freq=step)  # type: ignore[call-overload]
+    return index if step is None else type(index)(index, freq=step)
 
 
 def _extras(table: Any) -> tuple[Any, ...]:
@@ -206,7 +206,7 @@ TABLE_KINDS = {
     "NaT": Kind(lambda v: (), lambda: pd.NaT),
     "Timestamp": Kind(
         lambda v: (v.asm8, v.tz),
-        lambda at, zone: pd.Timestamp(at) if zone is None else pd.Timestamp(at, tz="UTC").tz_convert(zone),
+        lambda at, zone: _join_datetimes(np.array([at]), zone)[0],
     ),
     "Timedelta": Kind(lambda v: [v.asm8], pd.Timedelta),
     "Period": Kind(lambda v: (v.ordinal, v.freq), lambda at, step: pd.Period(ordinal=at, freq=step)),

@@ -65,7 +65,10 @@ def test_secrets_hidden_names_and_slow_reprs_stay_out(run, hive):
         "users": pd.DataFrame({"name": ["Ann"], "password": ["dum-3"]}),
         "url": "postgresql://me:dummy-4@db/x",
         "slow": [Slow([1])],
-        **{"_hidden": 1, "In": ["cell"], "exit": 1, "mine": hive},
+        "_hidden": 1,
+        "In": ["cell"],
+        "exit": 1,
+        "mine": hive,
     }
     prompt = run(variables=variables).prompt
     assert "Ann,[secret]" in prompt

@@ -1,4 +1,3 @@
-import os
 import sqlite3
 import subprocess
 import sys
@@ -188,7 +187,7 @@ def is_running(pid):
 @linux_only
 def test_runs_leave_no_process_folder_or_descriptor(run):
     def descriptors():
-        return [os.readlink(f) for f in Path("/proc/self/fd").iterdir() if f.exists()]
+        return list(Path("/proc/self/fd").iterdir())
 
     run("1")
     before = len(descriptors())
