@@ -65,9 +65,7 @@ def is_right(question: Question, result: Result) -> bool:
 def dabench(folder: Path, *, held_out: bool) -> Iterator[Conversation]:
     for entry in map(json.loads, (folder / "questions.jsonl").read_text("utf-8").splitlines()):
         if entry["level"] == "easy" and (entry["id"] not in DEVELOPED_ON) == held_out:
-            question = Question(
-                f"{entry['question']} {entry['constraints']}", [value for _, value in entry["answers"]]
-            )
+            question = Question(f"{entry['question']} {entry['constraints']}", [value for _, value in entry["answers"]])
             yield Conversation({"df": pd.read_csv(folder / "tables" / entry["file_name"])}, [question])
 
 
@@ -136,16 +134,10 @@ def several_frames() -> Iterator[Conversation]:
     for question in (
         Question("How many rows do orders and customers each have?", [len(orders), len(customers)]),
         Question("What is the average age?", [customers.age.mean()]),
-        Question(
-            "What is the total quantity ordered from Japan?", [both[both.country == "Japan"].quantity.sum()]
-        ),
+        Question("What is the total quantity ordered from Japan?", [both[both.country == "Japan"].quantity.sum()]),
         Question("Which country placed the most orders?", [both.country.value_counts().idxmax()]),
-        Question(
-            "What is the mean price paid by customers older than 50?", [both[both.age > 50].price.mean()]
-        ),
-        Question(
-            "In which month were the most orders placed? Give its number.", [orders.day.dt.month.mode()[0]]
-        ),
+        Question("What is the mean price paid by customers older than 50?", [both[both.age > 50].price.mean()]),
+        Question("In which month were the most orders placed? Give its number.", [orders.day.dt.month.mode()[0]]),
     ):
         yield Conversation({"orders": orders, "customers": customers, "limit": 10}, [question])
 
@@ -192,9 +184,7 @@ def measure(hive: Hive, name: str, conversations: Iterator[Conversation], *, ver
             marks.append(is_right(question, result))
             seconds.append(result.duration)
             if verbose:
-                print(
-                    f"{'right' if marks[-1] else 'WRONG'} {result.duration:.1f} s, {result.usage}: {question.text}"
-                )
+                print(f"{'right' if marks[-1] else 'WRONG'} {result.duration:.1f} s: {question.text}")
                 for step in result.steps:
                     for call, outcome in zip(step.calls, step.results, strict=False):
                         print(f"    {call.arguments}\n    -> {outcome.text[:300]!r}")

@@ -61,7 +61,11 @@ def convert(folder: Path, target: Path, quantisation: str, progress: Callable[[i
         if len(tensor.shape) == 1:
             kind = _Type.F32
         else:
-            kind = _Type.Q8_0 if name in ("token_embd.weight", "output.weight") else _Type[quantisation]
+            kind = (
+                _Type.Q8_0
+                if name in ("token_embd.weight", "output.weight")
+                else gguf.GGMLQuantizationType[quantisation]
+            )
         shape = gguf.quant_shape_to_byte_shape(tensor.shape, kind)
         writer.add_tensor_info(name, shape, np.dtype(np.uint8), math.prod(shape), raw_dtype=kind)
         planned.append((tensor, kind, shape))

@@ -21,6 +21,8 @@ MOST_ATTEMPTS = 3
 _LONGEST_SENTENCE = 160
 _LONGEST_SHOWN = 4000
 _FENCE = "```"
+# Only known names: a module that the model made up may be a stranger's package.
+_MISSING_LIBRARY = re.compile(r"(?:No module named '|ImportError: )(scipy|matplotlib|statsmodels)(?:'| is)")
 _TRACEBACK = re.compile(r"^line \d+: ", re.MULTILINE)
 
 
@@ -47,14 +49,14 @@ class Dialect:
                 )
             return await self._call() if self._needs_code() else await self._in_words()
         last = attempts[-1]
-        if last.failed and not _TRACEBACK.search(
-            last.output
-        ):  # Declined or out of time: new code is no cure.
+        if last.failed and not _TRACEBACK.search(last.output):  # Declined or out of time: new code is no cure.
             if last.keeps:
                 return self._say("Nothing was saved, and your variables are as they were.")
             raise ModelError(f"The code did not run to its end: {one_line(last.output)}")
         if not last.failed and (last.output or last.drew or last.keeps):
             return await self._answer(last)
+        if missing := _MISSING_LIBRARY.search(last.output):
+            raise ModelError(f"This needs {missing[1]}. Run `%pip install {missing[1]}`, then ask again.")
         if len(attempts) >= MOST_ATTEMPTS:
             raise _giving_up(last.output or "The code printed nothing.")
         return await self._call()
@@ -80,12 +82,12 @@ class Dialect:
                 problem = f"{type(error).__name__}: {error}"
                 corrections += [prompt.fenced(clip(written.text.strip(), 300)), prompt.fix_request(problem)]
                 continue
+            keep = self._to_keep(code)
+            code = code if keep else mending.with_echo(code)
             for attempt in self._current.attempts:
                 if mending.is_same(code, attempt.code):
                     raise _giving_up(attempt.output or "The code printed nothing.")
-            arguments: dict[str, Any] = {"code": code}
-            if keep := self._to_keep(code):
-                arguments["keep"] = keep
+            arguments: dict[str, Any] = {"code": code, "keep": keep} if keep else {"code": code}
             call = ToolCall(f"local_{os.urandom(6).hex()}", "python", arguments)
             return Message("assistant", tool_calls=(call,))
         raise _giving_up(problem)
@@ -107,9 +109,7 @@ class Dialect:
         if attempt.keeps:
             return self._say(" ".join(note for note in attempt.notes if note.startswith("Kept ")) or output)
         if wishes.requested_names(self._question) or wishes.asks_for_change(self._question):
-            self._listener.notice(
-                "Nothing was saved: the code worked on a copy of your variables.", "warning"
-            )
+            self._listener.notice("Nothing was saved: the code worked on a copy of your variables.", "warning")
             return self._say(output)
         if attempt.drew and "print" not in mending.names_used(attempt.code):
             return self._say("Here is the plot.")

@@ -30,9 +30,7 @@ from hive_nb.text import one_line
 
 _PREFERRED_VARIANTS = ("q4_k_m", "q4_0", "q8_0", "")
 _NOT_A_WHOLE_MODEL = re.compile(r"mmproj|-\d{5}-of-\d{5}")
-_CONVERTED_FROM = re.compile(
-    r"(config|tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[\w-]*\.safetensors"
-)
+_CONVERTED_FROM = re.compile(r"(config|tokenizer|tokenizer_config)\.json|chat_template\.jinja|model[\w-]*\.safetensors")
 _CONVERTED_SHARE = {"Q4_0": 0.32, "Q8_0": 0.55}
 
 
@@ -69,6 +67,7 @@ class Download:
         )
 
     def _fetch(self, repository: str) -> Path:
+        hub.model_info(repository)  # With no connection this fails at once; the listing retries for 20 s.
         listed = [f for f in hub.list_repo_tree(repository) if isinstance(f, hub.RepoFile)]
         if ready := _ready_file(listed, self.source.variant):
             return self._fetch_files(repository, [ready], converted_size=0)[0]
@@ -100,9 +99,7 @@ class Download:
                 f"{self.source.name} needs {_amount(missing + converted_size)} of disk in "
                 f"{self.target.parent}, which has {_amount(free)} free. Make room, or set HIVE_HOME."
             )
-        amount = (
-            _amount(total) if missing > total * 0.99 else f"the last {_amount(missing)} of {_amount(total)}"
-        )
+        amount = _amount(total) if missing > total * 0.99 else f"the last {_amount(missing)} of {_amount(total)}"
         self.report(
             notice=f"Downloading the embedded model {self.source.name} once: {amount} from {repository}. "
             f"It will take {_amount(converted_size or total)} in {self.target.parent}."
@@ -185,8 +182,7 @@ def main(report: Callable[..., None], source: dict[str, Any], target: str) -> No
     except Exception as error:  # noqa: BLE001 (the hub's client raises its HTTP library's errors)
         if isinstance(error, OSError) and error.strerror:
             raise HiveError(
-                f"Cannot store the model in {download.target.parent}: {error.strerror}. "
-                "Fix that, or set HIVE_HOME."
+                f"Cannot store the model in {download.target.parent}: {error.strerror}. Fix that, or set HIVE_HOME."
             ) from None
         raise HiveError(
             f"Could not get {download.source.name} from the model hub ({one_line(str(error))}). "

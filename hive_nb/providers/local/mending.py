@@ -8,20 +8,18 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
-from hive_nb.providers.local.wishes import asks_for_change, requested_names
+from hive_nb.providers.local.wishes import requested_names
 
 _MAKES_DATA = re.compile(r"read_\w+|DataFrame|load_\w+")
 
 
 def mended(code: str, question: str, variables: Collection[str], earlier: Sequence[str]) -> str:
-    """`code`, working on the user's data and showing its result. Raises `SyntaxError` or `ValueError`."""
+    """`code`, working on the user's data. Raises `SyntaxError` or `ValueError`."""
     written = ast.parse(code).body
     statements = list(_on_loaded_data(written, question, variables))
     if not statements:
         raise ValueError("the code computes nothing from the loaded data")
     statements = _definitions(statements, variables, earlier) + statements
-    if not (requested_names(question) or asks_for_change(question)):
-        statements += _echo(statements)
     return code.strip() if statements == written else "\n".join(map(ast.unparse, statements))
 
 
@@ -37,17 +35,15 @@ def is_same(code: str, other: str) -> bool:
     return list(map(ast.dump, _parsed(code))) == list(map(ast.dump, _parsed(other)))
 
 
-def _on_loaded_data(
-    statements: list[ast.stmt], question: str, variables: Collection[str]
-) -> Iterator[ast.stmt]:
+def _on_loaded_data(statements: list[ast.stmt], question: str, variables: Collection[str]) -> Iterator[ast.stmt]:
     """Without lines such as `df = pd.read_csv("data.csv")`, which put other data in place of the user's."""
     derived = set(variables)
     for statement in statements:
         match statement:
             case _ if _names([statement], ast.Load) & derived:
                 derived |= _changed([statement])
-            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr=maker)) as call) if (
-                _MAKES_DATA.fullmatch(maker)
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr=maker)) as call) if _MAKES_DATA.fullmatch(
+                maker
             ):
                 file = str(call.args[0].value) if call.args and isinstance(call.args[0], ast.Constant) else ""
                 is_asked_for = bool(file) and file in question
@@ -60,9 +56,7 @@ def _on_loaded_data(
         yield statement
 
 
-def _definitions(
-    statements: list[ast.stmt], variables: Collection[str], earlier: Sequence[str]
-) -> list[ast.stmt]:
+def _definitions(statements: list[ast.stmt], variables: Collection[str], earlier: Sequence[str]) -> list[ast.stmt]:
     """The lines of earlier cells' code that this code builds on: what they made is gone by now."""
     needed: set[str] = set()
     for statement in reversed(statements):
@@ -76,17 +70,18 @@ def _definitions(
     return found
 
 
-def _echo(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """Prints for the results of code that would show nothing."""
+def with_echo(code: str) -> str:
+    """With prints for its results, if it would show nothing."""
+    statements = _parsed(code)
     if "print" in _names(statements, ast.Load) or not isinstance(statements[-1], ast.Assign):
-        return []
+        return code
     shown = [
         name
         for index, statement in enumerate(statements)
         if isinstance(statement, ast.Assign)
         for name in sorted(_changed([statement]) - _names(statements[index + 1 :], ast.Load))
     ]
-    return [ast.parse(f"print({name + ':'!r}, {name})").body[0] for name in dict.fromkeys(shown)]
+    return code + "".join(f"\nprint('{name}:', {name})" for name in dict.fromkeys(shown))
 
 
 def _parsed(code: str) -> list[ast.stmt]:
@@ -100,9 +95,7 @@ def _nodes(statements: Sequence[ast.AST]) -> Iterator[ast.AST]:
 
 
 def _names(statements: Sequence[ast.AST], use: type[ast.expr_context]) -> set[str]:
-    return {
-        node.id for node in _nodes(statements) if isinstance(node, ast.Name) and isinstance(node.ctx, use)
-    }
+    return {node.id for node in _nodes(statements) if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
 
 
 def _free(statement: ast.stmt) -> set[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from hive_nb.providers.local.server import Chat
 from hive_nb.providers.local.transcript import Attempt, Exchange, is_table
-from hive_nb.providers.local.wishes import requested_names
+from hive_nb.providers.local.wishes import follows_on, requested_names
 from hive_nb.text import clip
 
 LONGEST_OUTPUT = 600
@@ -17,7 +17,8 @@ _FEWEST_EARLIER, _DROPPED_TOGETHER = 2, 4
 
 SYSTEM = (
     "You answer questions about pandas data that is already loaded. Never read files or make up data. "
-    "pd and np are imported. Reply with one short ```python block that prints the result, and nothing else. "
+    "pd and np are imported. Count rows with len(). "
+    "Reply with one short ```python block that prints the result, and nothing else. "
     "When you have the output, answer in one sentence."
 )
 SYSTEM_WITHOUT_DATA = (
@@ -35,20 +36,20 @@ _EXAMPLE = (
 
 
 def recent(earlier: Sequence[Exchange]) -> list[Exchange]:
-    """The last few answered exchanges. They go several at a time, as each loss means reading the rest again."""
+    """The last few answered exchanges. Several go at a time, as each loss means reading the rest again."""
     answered = [e for e in earlier if e.answer and not e.answer.startswith("[This turn did not succeed")]
     return answered[max(0, len(answered) - _FEWEST_EARLIER) // _DROPPED_TOGETHER * _DROPPED_TOGETHER :]
 
 
 def turns(data: str, earlier: Sequence[Exchange], current: Exchange) -> list[str]:
     """Alternately the user's and the model's, ending with the user's."""
-    found = []
+    found: list[str] = []
     for exchange in earlier:
-        found.append(_question(clip(exchange.question, LONGEST_OUTPUT)))
+        found.append(_question(clip(exchange.question, LONGEST_OUTPUT), is_first=not found))
         for attempt in exchange.successes[-1:]:
             found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt)]
         found.append(clip(exchange.answer, LONGEST_OUTPUT))
-    found.append(_question(current.question))
+    found.append(_question(current.question, is_first=not found))
     for attempt in current.attempts:
         found += [fenced(attempt.code), _result(attempt)]
     if data:
@@ -62,14 +63,13 @@ def chat(model: str, system: str, spoken: Sequence[str], *, about_data: bool) ->
     if "smollm3" in model.lower():
         system += " /no_think /system_override"  # Else its template adds the date, and leaves the turn open.
     roles = ["system", *(("user", "assistant")[index % 2] for index in range(len(spoken)))]
-    return [
-        {"role": role, "content": _inert(text)} for role, text in zip(roles, [system, *spoken], strict=True)
-    ]
+    return [{"role": role, "content": _inert(text)} for role, text in zip(roles, [system, *spoken], strict=True)]
 
 
 def described(variables: dict[str, list[str]]) -> str:
-    """The first variables in full and the rest by their first line, sorted so that the text stays the same."""
-    shown, room = {}, _VARIABLES_ROOM
+    """The first variables in full, the rest in outline, and sorted so that the text stays the same."""
+    shown: dict[str, str] = {}
+    room = _VARIABLES_ROOM
     for name, lines in variables.items():
         labels = 1 + sum(line.startswith(("columns: ", "index: ")) for line in lines)
         sample = lines[: labels + _SAMPLE_ROWS] if is_table(lines) else lines
@@ -89,8 +89,10 @@ def fix_request(error: str) -> str:
     return f"Error:\n{clip(error, LONGEST_OUTPUT)}\nFix the code."
 
 
-def _question(question: str) -> str:
+def _question(question: str, *, is_first: bool) -> str:
     hints = "".join(f"\nAssign the result to the variable `{name}`." for name in requested_names(question))
+    if follows_on(question) and not is_first:
+        hints = f"\nThis is about the same rows as the last question, unless it says otherwise.{hints}"
     return f"Question: {question}{hints}"
 
 

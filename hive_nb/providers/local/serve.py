@@ -19,9 +19,7 @@ def main(report: Callable[..., None], path: str, key: str, context_size: int) ->
     params.ui, params.endpoint_slots, params.offline = False, False, True
     params.n_ctx, params.n_parallel, params.use_jinja = context_size, 1, True
     params.cache_ram_mib = 0  # The default keeps up to 8 GB of old prompts.
-    params.load_mode = (
-        xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
-    )  # Mapped weights count twice once repacked.
+    params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE  # Mapped weights count twice once repacked.
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = usable_cores()
     params.warmup = False
     params.verbosity = 1  # Errors only.

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 CONTEXT_TOKENS = 4096
 _DOWNLOAD_PREFIXES = ("HF_", "SSL_CERT_", "XDG_CACHE_HOME", "HOME", "USERPROFILE")
 _DEVICE_PREFIXES = ("CUDA_", "HIP_", "ROCR_", "GGML_")
+# By default a waiting thread spins for milliseconds, which all but halts the model on a busy machine.
+_PATIENT_THREADS = {"GOMP_SPINCOUNT": "3000"}
 
 Chat = list[dict[str, str]]
 
@@ -64,7 +66,7 @@ class Server:
         child = Child(
             "serve",
             {"path": str(self.path), "key": self.key, "context_size": CONTEXT_TOKENS},
-            {name: value for name, value in environ.items() if name.startswith(_DEVICE_PREFIXES)},
+            _PATIENT_THREADS | {name: value for name, value in environ.items() if name.startswith(_DEVICE_PREFIXES)},
         )
         try:
             self.address = (await child.report(while_waiting=listener.alive))["address"]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hive_nb.engine.messages import Message
+from hive_nb.engine.messages import Message, ToolCall
 
 _NOTE = re.compile(r"(?:^|\n)\[(\w.* .*\.)\]$")
 _VARIABLE = re.compile(r"([^\W\d]\w*)(?:: | = )")
@@ -40,19 +40,19 @@ class Exchange:
 def exchanges(messages: Sequence[Message]) -> list[Exchange]:
     """The last is the one in hand. Other models' calls to other tools are left out."""
     found: list[Exchange] = []
+    calls: dict[str, ToolCall] = {}  # A result read back from the store has only its call's id and name.
     for message in messages:
         if message.role == "user":
             found.append(Exchange(message.text, message.context))
         elif found and message.role == "assistant":
             found[-1].answer = "" if message.tool_calls else message.text
+            calls = {call.id: call for call in message.tool_calls}
         elif found and message.call and message.call.name == "python":
-            arguments = message.call.arguments
+            arguments = calls.get(message.call.id, message.call).arguments
             if isinstance(arguments, dict) and not arguments.get("in_kernel"):
                 output, notes = _without_notes(message.text)
                 code, keeps = str(arguments.get("code", "")), bool(arguments.get("keep"))
-                found[-1].attempts.append(
-                    Attempt(code, output, notes, message.is_error, bool(message.images), keeps)
-                )
+                found[-1].attempts.append(Attempt(code, output, notes, message.is_error, bool(message.images), keeps))
     return found
 
 

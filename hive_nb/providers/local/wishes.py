@@ -7,31 +7,29 @@ from __future__ import annotations
 
 import re
 
-_PYTHON_NAME = r"[`'\"@]?([^\W\d]\w*)"
-_SAVES_UNDER = re.compile(
-    r"\b(?:save|store|keep|assign|put|bind|call|name|make|create|build|load|read)\b[^?!]*", re.IGNORECASE
+_ORDER = r"(?:^|[.,!?]\s+|\b(?:and|then)\s+)(?:(?:please|now|then|also|can you|could you),?\s+)*"
+"""What comes before a verb that is an order: "store it in x", but not "which store is in Leeds"."""
+_NAME = r"""\s+[`'"@]?([^\W\d]\w*)[`'"]?"""
+_SAVING = re.compile(
+    rf"{_ORDER}((?:save|store|keep|assign|put|bind|call|name|make|create|build|load|read)\b[^?!]*)", re.IGNORECASE
 )
 _NAMING = [
-    re.compile(rf"{words}\s+{_PYTHON_NAME}{after}", re.IGNORECASE)
-    for words, after in (
-        (r"(?<!column)(?<!feature)\s(?:called|named)", ""),
-        (
-            r"\b(?:variable|(?:data\s?)?frame)",
-            r"[`'\"]?(?=\s+(?:with|of|that|holding|containing|from)\b|\.?\s*$)",
-        ),
-        (r"^(?:call|name) (?:it|that|them|this|the result)", ""),
-        (
-            r"^(?:save|store|assign|put|bind|load|keep (?:it|that|them|this|the result))\b.*?\b(?:as|in|into|to)",
-            r"[`'\"]?(?:[.,]?\s*$|[.,] | and\b)",
-        ),
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"\b(?:(?:data)?frame|variable|table|list|series|dict|array|it|one)\s(?:called|named){_NAME}",
+        rf"\b(?:variable|(?:data)?frame){_NAME}(?=\s+(?:with|of|that|holding|containing|from)\b|\.?\s*$)",
+        rf"\b(?:call|name) (?:it|that|them|this|the result){_NAME}",
+        rf"\b(?:save|store|assign|put|bind|load|read|keep (?:it|that|them|this|the result))\b.{{0,300}}?"
+        rf"\b(?:as|in|into|to){_NAME}(?=\.?\s*$|[.,]\s|\sand\b)",
     )
 ]
 _CHANGES = re.compile(
-    r"(?:^|[.!?]\s+)(?:(?:please|now|then|and|also|can you|could you),?\s+)*"
-    r"(?:add|drop|remove|delete|fill|rename|convert|replace|clean|(?:make|create) an? (?:new )?column)\b",
+    rf"{_ORDER}(?:add(?! up)|drop|remove|delete|fill|rename|convert|replace|clean|"
+    r"(?:make|create) an? (?:new )?column)\b",
     re.IGNORECASE,
 )
 _ALSO_ASKS = re.compile(r"\b(?:what|which|how|calculate|compute|find|show|report|plot)\b", re.IGNORECASE)
+_FOLLOWS_ON = re.compile(r"^(?:and|what about|how about|same)\b|\b(?:those|them)\b", re.IGNORECASE)
 _FILE_OR_SUM = re.compile(r"\w\.(?:csv|tsv|parquet|xlsx?|json)\b|\d\s*(?:[*/+^×]|\*\*|% of| - )\s*\(?\d")
 _SMALL_TALK = re.compile(
     r"(?:(?:hi|hello|hey|thanks|thank you|good (?:morning|afternoon|evening)|there|hive|help|ok(?:ay)?|"
@@ -67,15 +65,17 @@ _COMMON_WORDS = {
 
 def requested_names(question: str) -> list[str]:
     """The names that the user asked for a result to be saved under."""
-    found = (
-        name for part in _SAVES_UNDER.findall(question) for rule in _NAMING for name in rule.findall(part)
-    )
+    found = (name for part in _SAVING.findall(question) for rule in _NAMING for name in rule.findall(part))
     return list(dict.fromkeys(found))
 
 
 def asks_for_change(question: str) -> bool:
     """As in "drop the empty rows", but not "drop the empty rows and find the mean"."""
     return bool(_CHANGES.search(question)) and not _ALSO_ASKS.search(question)
+
+
+def follows_on(question: str) -> bool:
+    return bool(_FOLLOWS_ON.search(question))
 
 
 def needs_computing(question: str) -> bool:
