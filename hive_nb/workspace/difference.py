@@ -130,6 +130,8 @@ def _match_rows(old: Any, new: Any, mask: Mask, *, positional: bool) -> tuple[An
     ]
     if (old_rows[1:] < old_rows[:-1]).any():
         remarks.append("  The rows are in another order.")
+    else:
+        old_rows = ~gone  # Filtering is quicker than picking.
     return old_rows, everything if found.all() else np.flatnonzero(found), remarks
 
 

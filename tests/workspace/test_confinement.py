@@ -89,3 +89,9 @@ def test_a_writable_command_cannot_change_dot_files_or_settings(project, tmp_pat
     )
     subprocess.run(argv, env=confinement.clean_environment(scratch), capture_output=True)
     assert [name for name in names if (project / name).read_text() != "dummy"] == ["data.csv"]
+
+
+@pytest.mark.usefixtures("either_way")
+def test_a_crowded_folder_with_a_key_in_it_stays_readable(run, project):
+    write(project, ".env", *(f"{n}.txt" for n in range(3000)))
+    assert readable(run, "0.txt", "2999.txt", ".env") == ["0.txt", "2999.txt"]
