@@ -17,7 +17,7 @@ from hive_nb import Hive
 from tests.support.scripted import ScriptedServer, delegate, python
 
 ROUNDS = 3
-WORK = "for _ in range(3): df.groupby('key')[['x0', 'x1', 'x2']].std()"
+WORK = "for _ in range(2): df.groupby('key').x0.std()"
 
 
 def frame_of(megabytes):

@@ -73,7 +73,8 @@ def execute(code: str, namespace: Any, number: int, show: Callable[[Any], None])
 def explain(error: BaseException) -> str:
     """A traceback of only the model's own lines."""
     if isinstance(error, SyntaxError) and error.lineno:
-        return f"line {error.lineno}: {one_line(error.text or '')}\n{type(error).__name__}: {error.msg}"
+        source = one_line(error.text or linecache.getline(error.filename or "", error.lineno))
+        return f"line {error.lineno}: {source}\n{type(error).__name__}: {error.msg}"
     own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(_FILE[:-3])]
     shown = own[:1] + own[1:][-_MOST_FRAMES:]
     lines = [f"line {frame.lineno}: {one_line(frame.line or '')}" for frame in shown]

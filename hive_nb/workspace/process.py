@@ -95,6 +95,7 @@ class AgentProcess:
             if self._ended:
                 raise EOFError
             self._link, theirs = socket.socketpair()
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 21)  # Kept frames come this way.
             reader, writer = os.pipe()
             threading.Thread(target=self._drain, args=(reader,), name="hive-output", daemon=True).start()
             with theirs, os.fdopen(writer, "wb"):

@@ -36,17 +36,20 @@ def serve(link: socket.socket) -> NoReturn:
         setup = channel.receive(link).header
         _prepare(setup)
         session = _Session(setup["memory"])
-        output = os.dup(1)
+        output, pid = os.dup(1), os.getpid()
         channel.send(link, {})
         while True:
             message = channel.receive(link, descriptors=1 if sys.platform == "linux" else 0)
             if "variable" in message.header:
                 session.receive(message)
                 continue
+            _open_output()
+            printed = sys.stdout
             reply, buffers = session.run(**message.header)
-            for stream in (sys.__stdout__, sys.__stderr__):
-                with contextlib.suppress(ValueError, OSError):
-                    stream.flush()  # type: ignore[union-attr]
+            with contextlib.suppress(ValueError, OSError):
+                printed.flush()
+            if os.getpid() != pid:  # The code forked, and only one of the two may answer.
+                break
             os.write(output, setup["end_of_output"].encode())
             channel.send(link, reply, buffers)
             del reply, buffers
@@ -74,14 +77,16 @@ def _prepare(setup: dict[str, Any]) -> None:
     random.seed(setup["seed"])
     np.random.seed(setup["seed"])
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # One stream keeps prints and warnings in their order.
-    sys.stdout = sys.stderr = sys.__stdout__ = sys.__stderr__ = open(  # type: ignore[misc]  # noqa: SIM115
-        1, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
-    )
     warnings.formatwarning = lambda message, category, *_, **__: f"{category.__name__}: {message}\n"
     warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
     vars(builtins).update(input=_no_input, display=_display)
     pd.set_option("display.width", 200, "display.max_columns", 40, "display.max_colwidth", 100)
+
+
+def _open_output() -> None:
+    """One stream keeps prints and warnings in order. Each call gets its own, whatever became of the last."""
+    stream = os.fdopen(1, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
+    vars(sys).update(stdout=stream, stderr=stream, __stdout__=stream, __stderr__=stream)
 
 
 def _no_input(*_: Any) -> NoReturn:

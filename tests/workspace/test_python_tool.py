@@ -53,6 +53,11 @@ def test_what_cannot_work_fails_at_once(run, code, expected):
     assert ran.said[1] == "2"
 
 
+@pytest.mark.parametrize("code", ["import sys; sys.stdout.close()", "import os; os.fork();"])
+def test_later_calls_survive_code_that_upsets_the_process(run, code):
+    assert run(code, "print(1)", "2").said[1:] == ["1", "2"]
+
+
 def test_a_plot_comes_back_as_an_image_and_a_note(run, df):
     events = []
     code = "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()\ndf.plot()"
