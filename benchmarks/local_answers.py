@@ -123,9 +123,42 @@ def follow_ups() -> Iterator[Conversation]:
         [
             Question("Which country has the most customers?", [largest]),
             Question("What is the average age there?", [there.age.mean()]),
-            Question("And the oldest?", [there.age.max()]),
+            Question("And the median?", [there.age.median()]),
         ],
     )
+
+
+def fresh() -> Iterator[Conversation]:
+    """Follow-ups and two frames on other data, written after the prompt was settled."""
+    random = np.random.default_rng(1)
+    teams = pd.DataFrame({"team": list("ABCDEF"), "city": ["Oslo", "Lima", "Oslo", "Pune", "Lima", "Pune"]})
+    staff = pd.DataFrame(
+        {
+            "name": [f"person{number}" for number in range(90)],
+            "team": random.choice(teams.team, 90),
+            "salary": random.integers(30_000, 120_000, 90),
+            "years": random.integers(0, 30, 90),
+        }
+    )
+    both, veterans = staff.merge(teams), staff[staff.years > 20]
+    best = staff.loc[staff.salary.idxmax()]
+    for questions in (
+        [
+            Question("How many people have more than 20 years?", [len(veterans)]),
+            Question("What is their lowest salary?", [veterans.salary.min()]),
+        ],
+        [
+            Question("Who earns the most?", [best["name"]]),
+            Question("How many years does that person have?", [best.years]),
+        ],
+        [
+            Question("How many staff work in Lima?", [(both.city == "Lima").sum()]),
+            Question("And in Oslo?", [(both.city == "Oslo").sum()]),
+        ],
+        [Question("What is the highest salary in each city?", [*both.groupby("city").salary.max()])],
+        [Question("How many different cities are there?", [teams.city.nunique()])],
+    ):
+        yield Conversation({"staff": staff, "teams": teams}, questions)
 
 
 def several_frames() -> Iterator[Conversation]:
@@ -135,9 +168,9 @@ def several_frames() -> Iterator[Conversation]:
         Question("How many rows do orders and customers each have?", [len(orders), len(customers)]),
         Question("What is the average age?", [customers.age.mean()]),
         Question("What is the total quantity ordered from Japan?", [both[both.country == "Japan"].quantity.sum()]),
-        Question("Which country placed the most orders?", [both.country.value_counts().idxmax()]),
+        Question("How many orders came from each country?", [*both.country.value_counts()]),
         Question("What is the mean price paid by customers older than 50?", [both[both.age > 50].price.mean()]),
-        Question("In which month were the most orders placed? Give its number.", [orders.day.dt.month.mode()[0]]),
+        Question("In which month were the most orders placed?", [orders.day.dt.month_name().mode()[0]]),
     ):
         yield Conversation({"orders": orders, "customers": customers, "limit": 10}, [question])
 
@@ -203,6 +236,7 @@ def main() -> None:
         "follow-ups": follow_ups,
         "several-frames": several_frames,
         "tasks": tasks,
+        "fresh": fresh,
         "held-out": lambda: dabench(arguments.folder, held_out=True),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -184,6 +184,15 @@ def test_a_chatty_question_about_the_data_still_runs_code(local, question):
     assert local.ask(question, "print(len(sales))", "Three.").tools == ["python"]
 
 
+def test_a_merge_is_suggested_only_when_two_frames_are_needed(local, sales):
+    variables = {"sales": sales, "heads": pd.DataFrame({"region": ["north"], "boss": ["Ada"]})}
+    advice = "both = heads.merge(sales, on='region')"
+    local.ask("Amount by boss?", "print(len(sales))", "Three.", variables=variables)
+    assert advice in local.prompts[0]
+    local.ask("Amount for Ada?", "sales['boss']", "print(len(sales))", "Three.", variables=variables)
+    assert [advice in prompt for prompt in local.prompts[2:4]] == [False, True]
+
+
 def test_short_instructions_are_passed_on(local):
     local.ask("Hello", "Bonjour.", system="Answer in French.")
     assert "Answer in French." in local.prompts[0]

@@ -43,14 +43,14 @@ class Child:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-        self._last_words = ""
+        self._is_ended, self._last_words = False, ""
         self._lines: deque[bytes] = deque()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     @property
     def is_running(self) -> bool:
-        return self._reader.is_alive() and self.process.poll() is None
+        return not self._is_ended and self.process.poll() is None
 
     async def report(self, while_waiting: Callable[[], None] = lambda: None) -> dict[str, Any]:
         while self._reader.is_alive() and not self._lines:
@@ -78,6 +78,7 @@ class Child:
         return f"The embedded model's process failed ({self._last_words or f'exit code {code}'}). Try again."
 
     def end(self) -> None:
+        self._is_ended = True
         self.process.kill()
 
     def _read(self) -> None:

@@ -21,6 +21,10 @@ MOST_ATTEMPTS = 3
 _LONGEST_SENTENCE = 160
 _LONGEST_SHOWN = 4000
 _FENCE = "```"
+_TOO_LONG = (
+    f"The prompt is too long for the embedded model, which reads {CONTEXT_TOKENS:,} tokens. "
+    "Shorten it, or set a key such as ANTHROPIC_API_KEY."
+)
 # Only known names: a module that the model made up may be a stranger's package.
 _MISSING_LIBRARY = re.compile(r"(?:No module named '|ImportError: )(scipy|matplotlib|statsmodels)(?:'| is)")
 _TRACEBACK = re.compile(r"^line \d+: ", re.MULTILINE)
@@ -39,6 +43,8 @@ class Dialect:
         self._instructions = request.system.partition(INSTRUCTIONS_HEADING)[2].strip()
 
     async def reply(self) -> Message:
+        if len(self._question) > 8 * CONTEXT_TOKENS:
+            raise ModelError(_TOO_LONG)
         if not self._python:
             return await self._in_words()
         attempts = self._current.attempts
@@ -133,6 +139,8 @@ class Dialect:
         if self._variables:
             self._listener.notice("No code was run, so this answer does not come from your data.")
         said = await self._complete([], self._limit, in_words=True, on_text=self._listener.text)
+        if not said.text.strip():
+            raise ModelError("The embedded model gave no answer. Reword the request.")
         if said.is_cut:
             self._listener.notice(f"The answer was cut off at {self._limit} tokens.", "warning")
         return Message("assistant", said.text.strip() + " …" * said.is_cut)
@@ -151,9 +159,11 @@ class Dialect:
             system = prompt.SYSTEM_WITHOUT_DATA if in_words and not self._variables else prompt.SYSTEM
             if 0 < len(self._instructions) <= prompt.LONGEST_INSTRUCTIONS:
                 system += f"\n{self._instructions}"
-        earlier, data = prompt.recent(self._earlier), prompt.described(self._variables)
-        for dropped in range(len(earlier) + 1 if len(self._question) < 8 * CONTEXT_TOKENS else 0):
-            spoken = [*prompt.turns(data, earlier[dropped:], self._current), *corrections]
+        earlier = prompt.recent(self._earlier)
+        if wishes.follows_on(self._question):
+            earlier = earlier[-1:]  # Given more, it follows on from the wrong one.
+        for dropped in range(len(earlier) + 1):
+            spoken = [*prompt.turns(self._variables, earlier[dropped:], self._current), *corrections]
             if in_words and self._python and self._variables:
                 spoken[-1] += f"\n{prompt.IN_WORDS}"
             chat = prompt.chat(self._model, system, spoken, about_data=bool(self._variables))
@@ -161,10 +171,7 @@ class Dialect:
             if await self._connection.count(text) + limit <= CONTEXT_TOKENS:
                 self._listener.sent()
                 return await self._connection.complete(text, limit, **options)
-        raise ModelError(
-            f"The prompt is too long for the embedded model, which reads {CONTEXT_TOKENS:,} tokens. "
-            "Shorten it, or set a key such as ANTHROPIC_API_KEY."
-        )
+        raise ModelError(_TOO_LONG)
 
 
 def _giving_up(error: str) -> ModelError:

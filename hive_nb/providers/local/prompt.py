@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from hive_nb.providers.local import joins
 from hive_nb.providers.local.server import Chat
 from hive_nb.providers.local.transcript import Attempt, Exchange, is_table
 from hive_nb.providers.local.wishes import follows_on, requested_names
-from hive_nb.text import clip
+from hive_nb.text import clip, one_line
 
 LONGEST_OUTPUT = 600
 LONGEST_INSTRUCTIONS = 1000
@@ -41,19 +42,20 @@ def recent(earlier: Sequence[Exchange]) -> list[Exchange]:
     return answered[max(0, len(answered) - _FEWEST_EARLIER) // _DROPPED_TOGETHER * _DROPPED_TOGETHER :]
 
 
-def turns(data: str, earlier: Sequence[Exchange], current: Exchange) -> list[str]:
+def turns(variables: dict[str, list[str]], earlier: Sequence[Exchange], current: Exchange) -> list[str]:
     """Alternately the user's and the model's, ending with the user's."""
     found: list[str] = []
+    last_answer = ""
     for exchange in earlier:
-        found.append(_question(clip(exchange.question, LONGEST_OUTPUT), is_first=not found))
+        found.append(_question(clip(exchange.question, LONGEST_OUTPUT), last_answer, variables))
         for attempt in exchange.successes[-1:]:
-            found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt)]
-        found.append(clip(exchange.answer, LONGEST_OUTPUT))
-    found.append(_question(current.question, is_first=not found))
+            found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt, variables)]
+        found.append(last_answer := clip(exchange.answer, LONGEST_OUTPUT))
+    found.append(_question(current.question, last_answer, variables))
     for attempt in current.attempts:
-        found += [fenced(attempt.code), _result(attempt)]
-    if data:
-        found[0] = f"{data}\n\n{found[0]}"
+        found += [fenced(attempt.code), _result(attempt, variables)]
+    if variables:
+        found[0] = f"{_described(variables)}\n\n{found[0]}"
     return found
 
 
@@ -66,7 +68,7 @@ def chat(model: str, system: str, spoken: Sequence[str], *, about_data: bool) ->
     return [{"role": role, "content": _inert(text)} for role, text in zip(roles, [system, *spoken], strict=True)]
 
 
-def described(variables: dict[str, list[str]]) -> str:
+def _described(variables: dict[str, list[str]]) -> str:
     """The first variables in full, the rest in outline, and sorted so that the text stays the same."""
     shown: dict[str, str] = {}
     room = _VARIABLES_ROOM
@@ -89,16 +91,16 @@ def fix_request(error: str) -> str:
     return f"Error:\n{clip(error, LONGEST_OUTPUT)}\nFix the code."
 
 
-def _question(question: str, *, is_first: bool) -> str:
-    hints = "".join(f"\nAssign the result to the variable `{name}`." for name in requested_names(question))
-    if follows_on(question) and not is_first:
-        hints = f"\nThis is about the same rows as the last question, unless it says otherwise.{hints}"
-    return f"Question: {question}{hints}"
+def _question(question: str, last_answer: str, variables: dict[str, list[str]]) -> str:
+    text = f"Question: {question}{joins.for_question(question, variables)}"
+    if last_answer and follows_on(question):
+        text = f"You just said: {one_line(last_answer, 160)}\nAbout that, a follow-up {text}"
+    return text + "".join(f"\nAssign the result to the variable `{name}`." for name in requested_names(question))
 
 
-def _result(attempt: Attempt) -> str:
+def _result(attempt: Attempt, variables: dict[str, list[str]]) -> str:
     if attempt.failed:
-        return fix_request(attempt.output)
+        return fix_request(attempt.output + joins.for_error(attempt.output, variables))
     if not (attempt.output or attempt.drew or attempt.keeps):
         return fix_request("The code printed nothing.")
     output = clip(attempt.output, LONGEST_OUTPUT) or " ".join(attempt.notes)

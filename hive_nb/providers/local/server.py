@@ -62,7 +62,6 @@ class Server:
             return
         if source.repositories and not os.path.isfile(self.path):  # noqa: PTH113 (Path's raises on a closed folder)
             await self._download(source, environ, listener)
-        self.child = None
         child = Child(
             "serve",
             {"path": str(self.path), "key": self.key, "context_size": CONTEXT_TOKENS},

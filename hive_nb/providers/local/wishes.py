@@ -29,7 +29,10 @@ _CHANGES = re.compile(
     re.IGNORECASE,
 )
 _ALSO_ASKS = re.compile(r"\b(?:what|which|how|calculate|compute|find|show|report|plot)\b", re.IGNORECASE)
-_FOLLOWS_ON = re.compile(r"^(?:and|what about|how about|same)\b|\b(?:those|them)\b", re.IGNORECASE)
+_FOLLOWS_ON = re.compile(
+    r"^(?:and|what about|how about|same)\b|\b(?:those|them|their|its)\b|(?<!is )(?<!are )(?<!were )\bthere\b",
+    re.IGNORECASE,
+)
 _FILE_OR_SUM = re.compile(r"\w\.(?:csv|tsv|parquet|xlsx?|json)\b|\d\s*(?:[*/+^×]|\*\*|% of| - )\s*\(?\d")
 _SMALL_TALK = re.compile(
     r"(?:(?:hi|hello|hey|thanks|thank you|good (?:morning|afternoon|evening)|there|hive|help|ok(?:ay)?|"
