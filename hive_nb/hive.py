@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
@@ -13,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from hive_nb import project as projects
 from hive_nb.configuration import TRAITS, Configuration, assign
 from hive_nb.errors import HiveError
+from hive_nb.redaction import MASK
 from hive_nb.runner import options as run_options
 from hive_nb.runner.options import Options
 from hive_nb.settings import Settings
@@ -20,8 +23,13 @@ from hive_nb.settings import Settings
 if TYPE_CHECKING:
     import pandas as pd
 
+    from hive_nb.addons.addons import Addons
+    from hive_nb.engine.conversation import Conversation
     from hive_nb.engine.events import Event
+    from hive_nb.engine.hooks import Hooks
     from hive_nb.engine.result import Result
+    from hive_nb.history.costs import Costs
+    from hive_nb.history.sessions import Sessions
     from hive_nb.providers.models import Models
     from hive_nb.runner.execution import Parts
     from hive_nb.runner.job import Job
@@ -29,6 +37,8 @@ if TYPE_CHECKING:
     from hive_nb.workspace.undo import RunChanges
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_FIRST_USE = threading.RLock()
+_IN_USE: weakref.WeakSet[Hive] = weakref.WeakSet()
 
 
 class Hive(Settings):
@@ -44,6 +54,8 @@ class Hive(Settings):
         self.cells: CellLog | None = None
         self.last: Result | None = None
         self._explicit: set[str] = set()
+        self._addons: Addons | None = None
+        self._started_parts: Parts | None = None
         self._jobs: weakref.WeakSet[Job] = weakref.WeakSet()
         for name, value in settings.items():
             assign(self, name, value)
@@ -54,9 +66,19 @@ class Hive(Settings):
         self._inherited = deepcopy({name: getattr(self, name) for name in TRAITS})
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name not in TRAITS:
+            return super().__setattr__(name, value)
+        change = {"setting": name, "value": MASK if name == "api_key" else value}
+        self._announce("config:beforeUpdate", **change)
         super().__setattr__(name, value)
-        if name in TRAITS:
-            self._explicit.add(name)
+        self._explicit.add(name)
+        return self._announce("config:afterUpdate", **change)
+
+    def _announce(self, name: str, **fields: Any) -> None:
+        if self._started_parts:
+            from hive_nb.portal import announce
+
+            announce(self.hooks, name, **fields)
 
     def configuration(
         self, cwd: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
@@ -113,7 +135,10 @@ class Hive(Settings):
             overrides = {name: value for name, value in options.items() if name in run_options.SETTINGS}
             configuration = self.configuration(options.get("cwd"), overrides)
             configuration.teach(self._parts.redact)
-            job.launch(Execution(job, self._parts, configuration, prompt, options, self.namespace, self.cells).run)
+            models = self._models(configuration)
+            job.launch(
+                Execution(job, self._parts, configuration, models, prompt, options, self.namespace, self.cells).run
+            )
         except HiveError as error:
             job.result.error = self._parts.redact(str(error))
             job.finish()
@@ -128,38 +153,87 @@ class Hive(Settings):
 
     def forget_cells(self, cell_ids: Sequence[str]) -> None:
         """Leave deleted cells out of the conversation."""
-        if "_parts" in vars(self):
+        if self._started_parts:
             self._parts.conversation.forget(cell_ids)
 
     @overload
-    def tool(self, function: Function, /) -> Function: ...
+    def tool(self, function: Function, /, **details: Any) -> Function: ...
 
     @overload
-    def tool(
-        self, *, name: str | None = None, description: str | None = None, read_only: bool = False
-    ) -> Callable[[Function], Function]: ...
+    def tool(self, /, **details: Any) -> Callable[[Function], Function]: ...
 
-    def tool(
-        self,
-        function: Function | None = None,
-        /,
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        read_only: bool = False,
-    ) -> Function | Callable[[Function], Function]:
+    def tool(self, function: Function | None = None, /, **details: Any) -> Function | Callable[[Function], Function]:
         """Make a typed function a tool. Read-only roles get it only with `read_only=True`."""
-        from hive_nb.engine.roles import BUILT_IN_TOOLS
+        from hive_nb.addons.registry import refuse_built_in
         from hive_nb.tools.functions import function_tool
 
         def register(function: Function) -> Function:
-            tool = function_tool(function, name=name, description=description, read_only=read_only)
-            if tool.name in BUILT_IN_TOOLS:
-                raise HiveError(f"{tool.name} is the name of a built-in tool. Rename yours, or pass name=.")
-            self._parts.tools[tool.name] = tool
+            tool = function_tool(function, **details)
+            refuse_built_in(tool)
+            self._parts.registry.tools[tool.name] = tool
             return function
 
         return register(function) if function else register
+
+    def chore(self, name: str, instructions: str, text: str, **options: Unpack[Options]) -> Result:
+        """Housekeeping: one question to the provider's cheap model, with no tools. It is budgeted and recorded."""
+        from hive_nb.engine.roles import Role
+
+        configuration, last = self.configuration(), self.last
+        models = self._models(configuration)
+        model = configuration.settings.role_models.get(name) or models.cheaper(configuration.settings.model)
+        role = Role(name, name, instructions, tools=(), max_turns=4, model=model)
+        options["role"], options["variables"] = role, {}
+        try:
+            return self.dispatch(text, **options)
+        finally:
+            self.last = last
+
+    @property
+    def hooks(self) -> Hooks:
+        """`hive.hooks.on("tool:before", guard)`"""
+        return self._parts.registry.hooks
+
+    @property
+    def addons(self) -> Addons:
+        """`mount`, `unmount` and `health`. The installed ones are mounted at first use."""
+        with _FIRST_USE:
+            if self._addons is None:
+                from hive_nb.addons.addons import Addons
+
+                self._addons = Addons(self, self._parts.registry)
+                self._addons.discover()
+            return self._addons
+
+    @property
+    def conversation(self) -> Conversation:
+        """The one that cells continue."""
+        return self._parts.conversation
+
+    @conversation.setter
+    def conversation(self, conversation: Conversation) -> None:
+        self._parts.conversation = conversation
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        from hive_nb.history.sessions import Sessions
+
+        return Sessions(self)
+
+    @cached_property
+    def costs(self) -> Costs:
+        from hive_nb.history.costs import Costs
+
+        return Costs(self)
+
+    def __getattr__(self, name: str) -> Any:
+        """What addons expose."""
+        if not name.startswith("_") and "_inherited" in vars(self) and name in self.addons.registry.attributes:
+            return self._parts.registry.attributes[name]
+        raise AttributeError(f"Hive has no attribute {name!r}. If an addon should give it, see %hive_status.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(self._parts.registry.attributes if self._addons else ())]
 
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
         """One read-only query on the tables of docs/tables.md, with `?` for each parameter."""
@@ -171,7 +245,7 @@ class Hive(Settings):
         """The set-up and its health. No model is called."""
         from hive_nb.runner.status import report
 
-        return report(self.configuration, self._models, self._parts.redact)
+        return report(self.configuration, self._models, self.addons, self._parts.redact)
 
     def use_provider(self, provider: str, model: str = "", *, api_key: str = "", base_url: str = "") -> str:
         """Switch later runs to a provider, by default to its strong model. Returns the model's full name."""
@@ -182,8 +256,13 @@ class Hive(Settings):
             "base_url": base_url,
         }
         configuration = self.configuration(overrides=chosen)
-        name = self._parts.providers.models(configuration, self._parts.redact, chosen["model"]).resolve(chosen["model"])
+        configuration.configured_model = chosen["model"]
+        name = self._models(configuration).resolve(chosen["model"])
+        change = {"previous": self.model, "model": name}
+        self._announce("provider:beforeChange", **change)
+        self.api_key, self.base_url = "", ""
         self.model, self.api_key, self.base_url = name, api_key, base_url
+        self._announce("provider:afterChange", **change)
         return name
 
     def list_providers(self) -> pd.DataFrame:
@@ -209,13 +288,16 @@ class Hive(Settings):
         return list(files)
 
     def close(self) -> None:
-        """Stop its runs and end its helper processes. It can still be used afterwards."""
-        from hive_nb.runner.portal import portal
+        """Stop its runs, addons and helper processes. A later run starts the installed addons again."""
+        from hive_nb.portal import portal
 
         for job in list(self._jobs):
             job.stop()
             job.finished.wait(5)
-        if "_parts" in vars(self):
+        if self._addons:
+            self._addons.close()
+            self._addons = None
+        if self._started_parts:
             portal().call(self._parts.workspace.aclose)
 
     def __enter__(self) -> Self:
@@ -227,17 +309,29 @@ class Hive(Settings):
     def __repr__(self) -> str:
         return f"Hive(model={self.model!r}, budget={self.budget!r}, approve={self.approve!r})"
 
-    @cached_property
+    @property
     def _parts(self) -> Parts:
-        from hive_nb.runner.execution import Parts
+        if self._started_parts:
+            return self._started_parts
+        with _FIRST_USE:
+            if self._started_parts is None:
+                from hive_nb.runner.execution import Parts
 
-        return Parts()
+                self._started_parts = Parts()
+                _IN_USE.add(self)
+            return self._started_parts
 
     def _models(self, configuration: Configuration) -> Models:
-        return self._parts.providers.models(configuration, self._parts.redact, configuration.configured_model)
+        return self.addons.registry.providers.models(configuration, self._parts.redact, configuration.configured_model)
 
 
 @cache
 def current() -> Hive:
     """The Hive that the magics use."""
     return Hive()
+
+
+@atexit.register
+def _close_all() -> None:
+    for hive in list(_IN_USE):
+        hive.close()

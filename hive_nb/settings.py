@@ -54,6 +54,14 @@ class Settings(Configurable):
         Unicode(), help="Hosts that web_fetch may reach without asking, private and loopback ones included."
     ).tag(config=True)
 
+    hidden_tools = List(Unicode(), help="Tools to leave out of listings, as patterns. They stay callable.").tag(
+        config=True
+    )
+    visible_tools = List(Unicode(), help="If set, only tools that match one of these patterns are listed.").tag(
+        config=True
+    )
+    addon_settings = Dict(Dict(), help='Settings for each addon: {"id": {"enabled": false}}.').tag(config=True)
+
     project = Unicode(help="The project folder. Default: the nearest with a hive.toml or .git.").tag(config=True)
     home = Unicode("~/.hive", help="The folder for Hive's own files.").tag(config=True)
     db = Unicode(help="The DuckDB file. Default: hive.duckdb in home.").tag(config=True)

@@ -64,6 +64,7 @@ def run(hive: Hive, prompt: list[str], as_json: bool, quiet: bool, **options: An
     from hive_nb.views.terminal import TerminalView
 
     text = " ".join(prompt) if prompt or sys.stdin.isatty() else sys.stdin.read()
+    text = text.encode(errors="surrogateescape").decode(errors="replace")  # UTF-8 typed under an ASCII locale.
     streamed = sys.stdout.isatty() and sys.stderr.isatty() and not as_json
     result = hive.dispatch(text, on_event=TerminalView(sys.stderr, show_answer=streamed, quiet=quiet), **options)
     if as_json:

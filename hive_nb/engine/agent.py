@@ -46,6 +46,8 @@ class Agent:
         self.messages: list[Message] = []
         """What the model sees. Compaction shortens it; the events carry everything."""
         self.compacted = False
+        self.is_replaying = False
+        """Its latest reply came from a recording, so the calls in it have been carried out before."""
         self.status: Status | None = None
         self.text = ""
         self.error: str | None = None
@@ -60,7 +62,7 @@ class Agent:
     def read_only(self) -> bool:
         return self.role.read_only or self.run.approvals.mode == "never"
 
-    async def work(self, history: Sequence[Message] = (), context: str | None = None) -> None:
+    async def work(self, history: Sequence[Message] = ()) -> None:
         """Do the task. However that ends, `status` says how, and nothing is raised but cancellation."""
         self.run.emit(
             AgentStarted(self.id, self.parent.id if self.parent else None, self.role.name, self.model.name, self.task)
@@ -68,8 +70,7 @@ class Agent:
         try:
             with self._scope:
                 async with self.run.team.place_for(self):
-                    if context is None:
-                        context = await self.run.host.brief(self)
+                    context = await self.run.host.brief(self)
                     self.messages = list(history)
                     await self._loop(Message("user", self.task, context))
                 self.status = "done"

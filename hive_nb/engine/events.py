@@ -149,6 +149,14 @@ class FileSent(Event):
 
 
 @dataclass(slots=True)
+class TimedOut(Event):
+    agent: str
+    waiting_for: Literal["model", "tool"]
+    seconds: float
+    is_stall: bool
+
+
+@dataclass(slots=True)
 class Heartbeat(Event):
     silence: dict[str, float]
     """For each running agent, seconds since its last sign of life."""

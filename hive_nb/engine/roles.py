@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hive_nb.engine.tools import Tool
+from hive_nb.text import one_line
 
 INSTRUCTIONS_HEADING = "# The user's instructions"
 ADDED_TOOLS = "*"
@@ -53,6 +55,23 @@ class Role:
 
     def may_use(self, tool: Tool) -> bool:
         return tool.name in self.tools or (tool.added and ADDED_TOOLS in self.tools)
+
+
+def new_role(
+    name: str,
+    prompt: str,
+    description: str = "",
+    tools: Sequence[str] | None = None,
+    read_only: bool | None = None,
+    max_turns: int | None = None,
+    model: str = "",
+) -> Role:
+    """A user's or addon's role, with defaults that follow from what is given."""
+    if read_only is None:
+        read_only = not {"write_file", "edit_file", "bash"} & set(tools or ())
+    tools = (READING if read_only else ACTING) if tools is None else tools
+    turns = max(1, max_turns or (15 if read_only else 25))
+    return Role(name, one_line(description or prompt), prompt, tuple(tools), read_only, turns, model)
 
 
 def _reader(name: str, description: str, prompt: str) -> Role:
@@ -116,6 +135,6 @@ BUILT_IN_ROLES["planner"] = BUILT_IN_ROLES["plan"]
 BUILT_IN_TOOLS = frozenset(tool for role in BUILT_IN_ROLES.values() for tool in role.tools) - {ADDED_TOOLS}
 
 
-def system_prompt(role_prompt: str, instructions: str) -> str:
-    parts = (GROUND_RULES, role_prompt, instructions and f"{INSTRUCTIONS_HEADING}\n{instructions}")
+def system_prompt(role_prompt: str, additions: Sequence[str], instructions: str) -> str:
+    parts = (GROUND_RULES, role_prompt, *additions, instructions and f"{INSTRUCTIONS_HEADING}\n{instructions}")
     return "\n\n".join(part for part in parts if part)

@@ -12,7 +12,8 @@ import anyio
 from hive_nb.engine.agent import Agent
 from hive_nb.engine.approvals import Approvals
 from hive_nb.engine.budget import Budget
-from hive_nb.engine.events import Event, Heartbeat
+from hive_nb.engine.events import Event, Heartbeat, TimedOut
+from hive_nb.engine.hooks import Hooks
 from hive_nb.engine.messages import Message
 from hive_nb.engine.model import Model
 from hive_nb.engine.roles import Role
@@ -32,7 +33,7 @@ class Host(Protocol):
     def system_prompt(self, agent: Agent) -> str: ...
 
     async def brief(self, agent: Agent) -> str:
-        """What a worker is told before its task."""
+        """What an agent is told before its task."""
 
     async def release(self, agent: Agent) -> None: ...
 
@@ -42,7 +43,10 @@ class Host(Protocol):
 
 @dataclass
 class Run:
+    id: str
+    session_id: str
     host: Host
+    hooks: Hooks
     roles: Mapping[str, Role]
     tools: dict[str, Tool]
     budget: Budget
@@ -53,17 +57,18 @@ class Run:
     """Runs a function on the thread that started the run, where the user's objects belong."""
     max_workers: int
     stall_timeout: float
+    is_listed: Callable[[Tool], bool]
     team: Team = field(init=False)
     lead: Agent | None = field(init=False, default=None)
 
-    async def execute(self, role: Role, model: Model, task: str, history: Sequence[Message], context: str) -> None:
+    async def execute(self, role: Role, model: Model, task: str, history: Sequence[Message]) -> None:
         """Run the lead agent to its end. No worker outlives it."""
         async with anyio.create_task_group() as tasks:
             self.team = Team(tasks, self.max_workers)
             self.tools |= {tool.name: tool for tool in self.team.tools(self.roles)}
             self.lead = Agent(self, role.name, role, model, task)
             tasks.start_soon(self._watch, self.lead)
-            await self.lead.work(history, context)
+            await self.lead.work(history)
             tasks.cancel_scope.cancel()
 
     async def _watch(self, lead: Agent) -> None:
@@ -73,10 +78,12 @@ class Run:
             now = monotonic()
             running = [agent for agent in (lead, *self.team.workers.values()) if agent.status is None]
             for agent in running:
+                in_tool = agent.is_watched and bool(agent.messages[-1].tool_calls)
                 # Waiting for a person is no stall.
-                if not agent.is_watched or (self.approvals.is_asking and agent.messages[-1].tool_calls):
+                if not agent.is_watched or (self.approvals.is_asking and in_tool):
                     agent.last_sign = now
                 elif now - agent.last_sign > self.stall_timeout:
+                    self.emit(TimedOut(agent.id, "tool" if in_tool else "model", self.stall_timeout, is_stall=True))
                     agent.stop(
                         f"Stalled: no sign of life for {self.stall_timeout:g} s. Try again, or raise the "
                         "stall_timeout setting.",

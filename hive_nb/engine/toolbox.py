@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -27,7 +29,9 @@ class Toolbox:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.offered = {name: tool for name, tool in agent.run.tools.items() if not self._refusal(tool)}
-        self.specs = [tool.spec(read_only=agent.read_only) for tool in self.offered.values()]
+        self.specs = [
+            tool.spec(read_only=agent.read_only) for tool in self.offered.values() if agent.run.is_listed(tool)
+        ]
 
     async def carry_out(self, calls: Sequence[ToolCall]) -> None:
         """Run the calls in order, parallel ones together. Each gets exactly one result, even on a stop."""
@@ -82,15 +86,29 @@ class Toolbox:
         await anyio.lowlevel.checkpoint_if_cancelled()
         tool = agent.run.tools.get(call.name)
         if tool is None:
-            raise ToolError(f"There is no tool {call.name!r}. You have: {', '.join(self.offered)}.")
+            raise ToolError(f"There is no tool {call.name!r}. You have: {', '.join(spec.name for spec in self.specs)}.")
         if refusal := self._refusal(tool):
             raise ToolError(f"Refused: {refusal}.")
-        arguments = self._within_rights(tool, tool.checked(call.arguments))
+        arguments = self._within_rights(tool, call.arguments)
+        if "tool:before" in agent.run.hooks:
+            arguments = await self._past_the_guards(tool, arguments)
         with nullcontext() if tool.self_timed else agent.watched():
             outcome = await tool.handler(agent, **arguments)
         return ToolResult(outcome) if isinstance(outcome, str) else outcome
 
-    def _within_rights(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def _past_the_guards(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What a hook rewrites is checked again: no hook can widen a role's rights."""
+        agent, run = self._agent, self._agent.run
+        fields = {"run_id": run.id, "session_id": run.session_id, "agent": agent.id, "role": agent.role.name}
+        fields_of_call = {"tool": tool.name, "arguments": deepcopy(arguments)}
+        event = await run.hooks.fire("tool:before", fields | fields_of_call, lambda text: agent.notice(text, "warning"))
+        if event.arguments != arguments:
+            shown = one_line(run.redact(json.dumps(event.arguments, ensure_ascii=False, default=str)), 1000)
+            agent.notice(f"A hook changed the arguments of {tool.name} to {shown}")
+        return self._within_rights(tool, event.arguments)
+
+    def _within_rights(self, tool: Tool, given: dict[str, Any] | str) -> dict[str, Any]:
+        arguments = tool.checked(given)
         if self._agent.read_only and (used := sorted(name for name in tool.write_parameters if arguments.get(name))):
             raise ToolError(f"Refused: {self._why_read_only()}, so it cannot use {' or '.join(used)}. Nothing ran.")
         return arguments

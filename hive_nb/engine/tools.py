@@ -53,6 +53,10 @@ class Tool:
     """No worker may use it, whatever its role lists."""
     added: bool = False
     """Not built in: roles that list `*` get it."""
+    hidden: bool = False
+    """Left out of listings, yet callable by whoever may use it."""
+    repeatable: bool = False
+    """Running it again is harmless, so a run that used it can be replayed."""
 
     def spec(self, *, read_only: bool) -> ToolSpec:
         schema = self.parameters
@@ -63,7 +67,7 @@ class Tool:
 
     def checked(self, arguments: dict[str, Any] | str) -> dict[str, Any]:
         """The arguments, if their names and outer types fit. A null stands for an omitted optional one."""
-        if isinstance(arguments, str):
+        if not isinstance(arguments, dict):
             raise ToolError(f"The arguments of {self.name} are not a JSON object. Send the call again.")
         properties, required = self.parameters.get("properties", {}), self.parameters.get("required", ())
         given = {name: value for name, value in arguments.items() if value is not None or name in required}

@@ -70,6 +70,12 @@ class Models:
             self._routes[full_name] = self._route(provider, model)
         return full_name
 
+    def cheaper(self, name: str) -> str:
+        """The cheap model of this model's provider, or the model itself where there is none."""
+        name = self.resolve(name)
+        provider = self._providers.table.get(self._split(name)[0])
+        return f"{provider.id}:{provider.cheap}" if provider and provider.cheap else name
+
     def open(self, name: str) -> Model:
         """A fresh connection for one agent."""
         name = self.resolve(name)

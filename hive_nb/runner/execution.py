@@ -5,29 +5,35 @@ from __future__ import annotations
 import os
 from collections.abc import MutableMapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import partial
 from time import monotonic
 from typing import Any
 
 import anyio
 from anyio import to_thread
 
+from hive_nb.addons.registry import Registry
+from hive_nb.addons.run_setup import RunSetup
 from hive_nb.configuration import Configuration
 from hive_nb.engine.agent import Agent
 from hive_nb.engine.approvals import Approvals
 from hive_nb.engine.budget import Budget
 from hive_nb.engine.conversation import Conversation, Turn
-from hive_nb.engine.events import Notice, RunStarted
+from hive_nb.engine.events import Level, Notice, RunFinished, RunStarted
 from hive_nb.engine.messages import Message
 from hive_nb.engine.model import Model
 from hive_nb.engine.roles import Role, system_prompt
 from hive_nb.engine.run import Run
 from hive_nb.engine.tools import Tool
 from hive_nb.errors import HiveError, describe_failure
-from hive_nb.providers.models import Providers
+from hive_nb.providers.models import Models
 from hive_nb.redaction import Redactor
-from hive_nb.runner import instructions
+from hive_nb.runner import instructions, preparation
+from hive_nb.runner.announcer import Announcer
 from hive_nb.runner.job import Job
 from hive_nb.runner.options import Options
+from hive_nb.settings import Settings
 from hive_nb.store.ledger import DailyCap
 from hive_nb.store.recorder import Recorder
 from hive_nb.store.sessions import named_conversation
@@ -39,6 +45,18 @@ from hive_nb.workspace.undo import RunChanges, UndoHistory
 from hive_nb.workspace.workspace import Workspace
 
 LONGEST_PROMPT = 2_000_000
+HOOKS_AFTER_STOP_SECONDS = 0.4
+
+
+def is_listed(settings: Settings, tool: Tool) -> bool:
+    """The visibility gate."""
+
+    def matches(patterns: list[str]) -> bool:
+        return any(fnmatchcase(tool.name, pattern) for pattern in patterns)
+
+    if matches(settings.hidden_tools):
+        return False
+    return matches(settings.visible_tools) if settings.visible_tools else not tool.hidden
 
 
 def new_conversation() -> Conversation:
@@ -49,11 +67,10 @@ def new_conversation() -> Conversation:
 class Parts:
     """What outlives a run."""
 
-    providers: Providers = field(default_factory=Providers)
+    registry: Registry = field(default_factory=Registry)
     workspace: Workspace = field(default_factory=Workspace)
     undo: UndoHistory = field(default_factory=UndoHistory)
     conversation: Conversation = field(default_factory=new_conversation)
-    tools: dict[str, Tool] = field(default_factory=dict)
     redact: Redactor = field(default_factory=Redactor)
 
 
@@ -65,6 +82,7 @@ class Execution:
         job: Job,
         parts: Parts,
         configuration: Configuration,
+        models: Models,
         prompt: str,
         options: Options,
         namespace: MutableMapping[str, Any] | None,
@@ -82,9 +100,9 @@ class Execution:
                 f"Ignored {configuration.project / name} until you read it and run %hive_trust or hive-nb trust."
             )
 
-        self._roles = instructions.load_roles(configuration, self._warn)
+        self._roles = instructions.load_roles(configuration, parts.registry.roles, self._warn)
         self._role = self._lead_role()
-        self._models = parts.providers.models(configuration, self._redact, configuration.configured_model)
+        self._models = models
         preferred = options.get("model") or self._model_for(self._role) or self._settings.model
         job.result.model = self._models.resolve(preferred)
         if self._settings.worker_model:
@@ -96,12 +114,38 @@ class Execution:
         self._is_scratch = "variables" in options or namespace is None
         self._namespace = dict(options.get("variables", {})) if self._is_scratch or namespace is None else namespace
         self._draft = parts.workspace.draft(self._namespace, configuration, self._redact, self._changes)
-        self._tools = parts.tools | built_in_tools(configuration, self._draft, self._changes, cells)
+        built_in = built_in_tools(configuration, self._draft, self._changes, cells, dict(parts.registry.channels))
         self._context = self._redact(self._draft.describe(prompt))
         self._prompt = self._redact(prompt)
+        self._setup = RunSetup(
+            job.result.run_id,
+            self._conversation.id,
+            self._prompt,
+            configuration,
+            built_in | parts.registry.tools,
+            self._notice,
+            job.listeners.append,
+        )
         self._store.begin_run()
 
     async def run(self, stop: anyio.CancelScope) -> None:
+        job = self._job
+        announcer = Announcer(
+            self._parts.registry.hooks, self._warn, run_id=job.result.run_id, session_id=self._conversation.id
+        )
+        job.listeners.append(announcer)
+        async with anyio.create_task_group() as telling:
+            telling.start_soon(announcer.serve)
+            try:
+                await self._run(stop)
+                announcer(RunFinished(job.result))
+            finally:
+                job.listeners.remove(announcer)
+                announcer.close()
+            # Slow hooks must not make Stop slow.
+            job.when_stopped(partial(_cancel_soon, telling.cancel_scope))
+
+    async def _run(self, stop: anyio.CancelScope) -> None:
         job, result, settings = self._job, self._job.result, self._settings
         recorder = Recorder(
             self._store.journal,
@@ -123,7 +167,9 @@ class Execution:
             with stop:
                 async with anyio.create_task_group() as beside:
                     beside.start_soon(self._draft.warm)
-                    await run.execute(self._role, self._models.open(result.model), self._prompt, history, self._context)
+                    if self._role.tools:
+                        await preparation.prepare(self._setup, list(self._parts.registry.handlers["run"]))
+                    await run.execute(self._role, self._models.open(result.model), self._prompt, history)
                     beside.cancel_scope.cancel()
             await self._conclude(run)
         except Exception as error:  # noqa: BLE001 (a failure comes back as a result)
@@ -178,9 +224,12 @@ class Execution:
             needs_prices="budget" in self._configuration.given or settings.daily_budget is not None,
         )
         return Run(
+            id=job.result.run_id,
+            session_id=self._conversation.id,
             host=self,
+            hooks=self._parts.registry.hooks,
             roles=self._roles,
-            tools=self._tools,
+            tools=self._setup.tools,
             budget=budget,
             approvals=Approvals(settings.approve, job, self._redact),
             redact=self._redact,
@@ -188,10 +237,13 @@ class Execution:
             in_caller=job.in_caller,
             max_workers=settings.max_workers,
             stall_timeout=settings.stall_timeout,
+            is_listed=partial(is_listed, settings),
         )
 
     def _lead_role(self) -> Role:
         name = self._options.get("role", "coordinator")
+        if isinstance(name, Role):
+            return name
         if name not in self._roles:
             raise HiveError(
                 f"There is no role {name!r}.{did_you_mean(name, self._roles)} Roles: {', '.join(self._roles)}."
@@ -208,7 +260,10 @@ class Execution:
         return self._settings.role_models.get(role.name) or role.model
 
     def _warn(self, text: str) -> None:
-        self._job.emit(Notice(None, text, "warning"))
+        self._notice(text, "warning")
+
+    def _notice(self, text: str, level: Level = "info") -> None:
+        self._job.emit(Notice(None, self._redact(text), level))
 
     def open_model(self, role: Role, requested: str) -> Model:
         return self._models.open(
@@ -218,10 +273,12 @@ class Execution:
     def system_prompt(self, agent: Agent) -> str:
         own = "" if agent.parent else self._options.get("system", "")
         wishes = "\n\n".join(filter(None, (own, self._instructions)))
-        return self._redact(system_prompt("" if own else agent.role.prompt, wishes))
+        return self._redact(system_prompt("" if own else agent.role.prompt, self._setup.instructions, wishes))
 
     async def brief(self, agent: Agent) -> str:
-        return self._redact(await to_thread.run_sync(self._draft.describe, agent.task))
+        variables = await to_thread.run_sync(self._draft.describe, agent.task) if agent.parent else self._context
+        briefings = await preparation.briefings(self._setup, agent)
+        return self._redact("\n\n".join(filter(None, (*(briefing.text for briefing in briefings), variables))))
 
     async def release(self, agent: Agent) -> None:
         await self._draft.release(agent.id)
@@ -229,3 +286,7 @@ class Execution:
     def note_irreversible(self, tool: str) -> None:
         if tool not in self._changes.irreversible:
             self._changes.irreversible.append(tool)
+
+
+def _cancel_soon(scope: anyio.CancelScope) -> None:
+    scope.deadline = min(scope.deadline, anyio.current_time() + HOOKS_AFTER_STOP_SECONDS)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from hive_nb.configuration import Configuration
-from hive_nb.engine.roles import ACTING, BUILT_IN_ROLES, READING, Role
+from hive_nb.engine.roles import BUILT_IN_ROLES, Role, new_role
 from hive_nb.errors import HiveError
 from hive_nb.text import clip, did_you_mean, one_line
 
@@ -30,9 +30,9 @@ def project_instructions(configuration: Configuration) -> str:
     return "\n\n".join(read_markdown(file) for file in files if is_own_markdown(file, configuration.project))
 
 
-def load_roles(configuration: Configuration, warn: Callable[[str], None]) -> dict[str, Role]:
-    """The built-in roles, the user's, and the project's. A project, which may be a stranger's, replaces none."""
-    roles = dict(BUILT_IN_ROLES)
+def load_roles(configuration: Configuration, added: Mapping[str, Role], warn: Callable[[str], None]) -> dict[str, Role]:
+    """Built-in roles, addons', the user's and the project's. A project, which may be a stranger's, replaces none."""
+    roles = {**BUILT_IN_ROLES, **added}
     own = sorted((configuration.home / "roles").glob("*.md"))
     project = sorted((configuration.project / ".agents" / "roles").glob("*.md"))
     for file in (*own, *(file for file in project if is_own_markdown(file, configuration.project))):
@@ -84,15 +84,6 @@ def _role(file: Path) -> Role:
             raise HiveError(f"{name} has a value of the wrong type")
     if not prompt:
         raise HiveError("it has no prompt below the front matter")
-    listed = fields.get("tools", ())
-    tools = tuple(re.findall(r"[^,\s]+", listed) if isinstance(listed, str) else map(str, listed))
-    read_only = fields.get("read_only", not {"write_file", "edit_file", "bash"} & set(tools))
-    return Role(
-        name=fields.get("name", file.stem),
-        description=one_line(fields.get("description", prompt)),
-        prompt=prompt,
-        tools=tools if "tools" in fields else READING if read_only else ACTING,
-        read_only=read_only,
-        max_turns=max(1, fields.get("max_turns", 15 if read_only else 25)),
-        model=fields.get("model", ""),
-    )
+    if isinstance(listed := fields.get("tools"), str):
+        fields["tools"] = re.findall(r"[^,\s]+", listed)
+    return new_role(fields.pop("name", file.stem), prompt, **fields)

@@ -21,7 +21,7 @@ from hive_nb.engine.events import Answered, Asked, Event, ReasoningDelta, RunFin
 from hive_nb.engine.result import Result, Tally
 from hive_nb.engine.run import Run
 from hive_nb.errors import HiveError
-from hive_nb.runner.portal import portal
+from hive_nb.portal import portal
 
 TICK_SECONDS = 0.05
 
@@ -40,7 +40,7 @@ class Job:
         self.started_at = monotonic()
         self.is_stopping = False
         self.run: Run | None = None
-        self._scope: anyio.CancelScope | None = None
+        self._reactions: list[Callable[[], None]] = []
         self._loop: asyncio.AbstractEventLoop | None = None
         self._inbox: SimpleQueue[Event | _Errand] = SimpleQueue()
         self._wake_reader: Callable[[], object] | None = None
@@ -58,6 +58,12 @@ class Job:
         waiting = self._open_questions.pop(question_id, None)
         if waiting and waiting.set_running_or_notify_cancel():
             waiting.set_result(answer)
+
+    def when_stopped(self, react: Callable[[], None]) -> None:
+        """On the engine's thread: call this at a stop of the whole run, or now if that has happened."""
+        self._reactions.append(react)
+        if self.is_stopping:
+            react()
 
     def is_waiting_for(self, question_id: int) -> bool:
         return question_id in self._open_questions
@@ -100,11 +106,10 @@ class Job:
         """Start `work` on the engine's thread. Stop cancels the scope that it is given."""
 
         async def run() -> None:
-            self._scope, self._loop = anyio.CancelScope(), asyncio.get_running_loop()
-            if self.is_stopping:
-                self._scope.cancel()
+            scope, self._loop = anyio.CancelScope(), asyncio.get_running_loop()
+            self.when_stopped(scope.cancel)
             try:
-                await work(self._scope)
+                await work(scope)
             finally:
                 self.finish()
 
@@ -114,6 +119,7 @@ class Job:
         self.emit(RunFinished(self.result))
         self.run = None
         self.listeners.clear()
+        self._reactions.clear()
         self.finished.set()
 
     def emit(self, event: Event) -> None:
@@ -158,8 +164,9 @@ class Job:
                 self._wake_reader()
 
     def _stop(self, worker: str | None) -> None:
-        if worker is None and self._scope:
-            self._scope.cancel()
+        if worker is None:
+            for react in self._reactions:
+                react()
         elif self.run and self.run.lead and worker in self.run.team.workers:
             self.run.team.workers[worker].stop("Stopped by the user. Do not start it again.")
 

@@ -12,6 +12,7 @@ from hive_nb.text import did_you_mean
 if TYPE_CHECKING:
     from hive_nb.engine.approvals import Approval, Question
     from hive_nb.engine.events import Event
+    from hive_nb.engine.roles import Role
 
 
 class Signal(Protocol):
@@ -24,7 +25,7 @@ class Options(TypedDict, total=False):
     variables: Mapping[str, Any]
     model: str
     worker_model: str
-    role: str
+    role: str | Role
     budget: float
     approve: str
     out: str

@@ -9,9 +9,11 @@ from importlib.util import find_spec
 import pandas as pd
 
 from hive_nb import __version__
+from hive_nb.addons.addons import Addons
 from hive_nb.configuration import Configuration
 from hive_nb.engine.usage import dollars
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, describe_failure
+from hive_nb.portal import settled
 from hive_nb.providers.models import Models
 from hive_nb.redaction import Redactor
 from hive_nb.store.schema import VERSION
@@ -24,14 +26,17 @@ class Report(pd.DataFrame):
     """A frame that shows its sentences whole."""
 
     def __repr__(self) -> str:
-        return "\n".join(f"{row.check:<12} {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in self.itertuples())
+        return "\n".join(f"{row.check:<14} {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in self.itertuples())
 
     def _repr_html_(self) -> str:
         return self.to_html(index=False, justify="left", border=0).replace("<td>", '<td style="text-align: left">')
 
 
 def report(
-    configure: Callable[[], Configuration], models_for: Callable[[Configuration], Models], redact: Redactor
+    configure: Callable[[], Configuration],
+    models_for: Callable[[Configuration], Models],
+    addons: Addons,
+    redact: Redactor,
 ) -> pd.DataFrame:
     rows = [("version", True, f"hive-nb {__version__} on Python {platform.python_version()}")]
     try:
@@ -45,6 +50,12 @@ def report(
                 rows.append((name, True, check()))
             except HiveError as error:
                 rows.append((name, False, str(error)))
+    rows += [(f"addon {health.id}", health.status == "ok", health.details) for health in addons.health()]
+    for addon_id, handler in addons.registry.handlers["status"]:
+        try:
+            rows += [(str(name), True, str(detail)) for name, detail in settled(handler()).items()]
+        except Exception as error:  # noqa: BLE001 (other people's code)
+            rows.append((f"addon {addon_id}", False, describe_failure(error)))
     return Report([(name, ok, redact(detail)) for name, ok, detail in rows], columns=["check", "ok", "detail"])
 
 

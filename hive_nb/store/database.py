@@ -72,9 +72,11 @@ class Database:
 
         self._attach(connection, "STORAGE_VERSION 'v1.2.0'")
         connection.execute("BEGIN; CREATE TABLE IF NOT EXISTS migrations (name VARCHAR, applied_at TIMESTAMPTZ)")
-        for name, statements in MIGRATIONS.items():
+        for name, script in MIGRATIONS.items():
             if name not in applied:
-                connection.execute(statements).execute("INSERT INTO migrations VALUES (?, now())", [name])
+                connection.execute(script.read_text("utf-8")).execute(
+                    "INSERT INTO migrations VALUES (?, now())", [name]
+                )
         damaged = _fold(connection, files, folded)
         connection.execute("COMMIT")
         for path, closed in files.items():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hive_nb.tools.cells import CellLog, cells_tool
 from hive_nb.tools.files import file_tools
-from hive_nb.tools.people import ASK_USER, SEND_MESSAGE
+from hive_nb.tools.people import ASK_USER, Channels, message_tool
 from hive_nb.tools.python import python_tool
 from hive_nb.tools.search import search_tools
 from hive_nb.tools.shell import shell_tools
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def built_in_tools(
-    configuration: Configuration, draft: Draft, changes: RunChanges, cells: CellLog | None
+    configuration: Configuration, draft: Draft, changes: RunChanges, cells: CellLog | None, channels: Channels
 ) -> dict[str, Tool]:
     tools = [
         python_tool(draft),
@@ -30,6 +30,6 @@ def built_in_tools(
         *shell_tools(configuration, changes),
         *web_tools(configuration),
         ASK_USER,
-        SEND_MESSAGE,
+        message_tool(channels),
     ]
     return {tool.name: tool for tool in tools}

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from hive_nb.engine.approvals import Question
+from hive_nb.engine.approvals import Approval, Question
+from hive_nb.engine.calling import called
 from hive_nb.engine.events import Level
 from hive_nb.engine.tools import Tool, ToolError, parameters
 from hive_nb.text import clip, one_line
 
 if TYPE_CHECKING:
     from hive_nb.engine.agent import Agent
+
+Channels = Mapping[str, Callable[[str], Any]]
 
 
 async def _ask_user(agent: Agent, question: str, options: Sequence[str] = ()) -> str:
@@ -24,11 +27,6 @@ async def _ask_user(agent: Agent, question: str, options: Sequence[str] = ()) ->
     return answer or "The user gave no answer."
 
 
-async def _send_message(agent: Agent, message: str, type: Level = "info") -> str:
-    agent.notice(clip(message, 4000), type)
-    return "Shown to the user."
-
-
 ASK_USER = Tool(
     "ask_user",
     "Ask the user, only when the answer changes the result and the data cannot tell you.",
@@ -37,13 +35,28 @@ ASK_USER = Tool(
     read_only=True,
     self_timed=True,
 )
-SEND_MESSAGE = Tool(
-    "send_message",
-    "Show the user a short note during a long task. Not for the answer.",
-    parameters(
-        {"message": {"type": "string"}},
-        {"type": {"type": "string", "enum": ["info", "success", "warning", "error"]}},
-    ),
-    _send_message,
-    read_only=True,
-)
+
+
+def message_tool(channels: Channels) -> Tool:
+    async def send_message(agent: Agent, message: str, type: Level = "info", channel: str = "") -> str:
+        text = clip(agent.run.redact(message), 4000)
+        if not channel:
+            agent.notice(text, type)
+            return "Shown to the user."
+        await agent.run.approvals.require(Approval(f"channel:{channel}", f"send a message to {channel}", text))
+        agent.run.host.note_irreversible("send_message")
+        await called(channels[channel], text)
+        agent.notice(f"Sent to {channel}: {text}", type)
+        return f"Sent to {channel}."
+
+    optional: dict[str, Any] = {"type": {"type": "string", "enum": ["info", "success", "warning", "error"]}}
+    if channels:
+        optional["channel"] = {"type": "string", "enum": list(channels), "description": "Send it there instead"}
+    return Tool(
+        "send_message",
+        "Show the user a short note during a long task. Not for the answer.",
+        parameters({"message": {"type": "string"}}, optional),
+        send_message,
+        read_only=True,
+        write_parameters=frozenset({"channel"}),
+    )

@@ -6,9 +6,9 @@ from hive_nb.configuration import Configuration
 from hive_nb.engine.messages import Image, Message
 from hive_nb.engine.model import ModelError, Request, ToolSpec
 from hive_nb.engine.tools import parameters
+from hive_nb.portal import portal
 from hive_nb.providers.models import Providers
 from hive_nb.redaction import Redactor
-from hive_nb.runner.portal import portal
 from tests.support.scripted import Raw
 
 KEY = "dummy-key-0123456789"

@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from hive_nb import Hive
-from hive_nb.runner.portal import portal
+from hive_nb.portal import portal
 from tests.providers.driver import KEY, PICTURE, QUESTION, Heard, answered
 from tests.providers.streams import stream
 from tests.support.scripted import Raw, Say, ScriptedServer, fail, wait_until

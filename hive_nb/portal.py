@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import threading
+import warnings
 from concurrent.futures import Future
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.from_thread import BlockingPortal
+
+if TYPE_CHECKING:
+    from hive_nb.engine.hooks import Hooks
 
 _guard = threading.Lock()
 _portals: dict[int, BlockingPortal] = {}  # By process id: a forked child inherits a portal but not its thread.
@@ -26,3 +33,18 @@ async def _serve(opened: Future[BlockingPortal]) -> None:
     async with BlockingPortal() as serving:
         opened.set_result(serving)
         await serving.sleep_until_stopped()
+
+
+def settled(value: Any) -> Any:
+    """What a function returned, awaited on the engine's loop if it was async. For other threads only."""
+
+    async def wait() -> Any:
+        return await value
+
+    return portal().call(wait) if inspect.isawaitable(value) else value
+
+
+def announce(hooks: Hooks, name: str, **fields: Any) -> None:
+    """Fire hooks from outside a run, and wait for them. A guard's refusal is raised."""
+    if name in hooks:
+        portal().call(partial(hooks.fire, name, fields, warnings.warn))

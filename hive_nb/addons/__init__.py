@@ -1,0 +1,1 @@
+"""The addon interface and its host. docs/addons.md is the contract."""

@@ -1,0 +1,92 @@
+"""What an addon's `initialize` is given. All that it adds through this goes when it is unmounted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from hive_nb.addons.registry import Registry, refuse_built_in
+from hive_nb.engine.roles import BUILT_IN_ROLES, new_role
+from hive_nb.errors import HiveError
+from hive_nb.providers.table import Provider
+from hive_nb.tools.functions import function_tool
+
+if TYPE_CHECKING:
+    from hive_nb.hive import Hive
+
+
+class AddonHost:
+    def __init__(self, addon_id: str, config: Mapping[str, Any], hive: Hive, registry: Registry) -> None:
+        self.id, self.config, self.hive = addon_id, config, hive
+        self._registry = registry
+        self._added: ExitStack | None = ExitStack()
+
+    def add_tool(self, function: Callable[..., Any], **details: Any) -> None:
+        """The details are those of `function_tool`."""
+        tool = function_tool(function, **details)
+        refuse_built_in(tool)
+        self._put("tool", self._registry.tools, tool.name, tool)
+
+    def add_role(
+        self,
+        name: str,
+        prompt: str,
+        *,
+        description: str = "",
+        tools: Sequence[str] | None = None,
+        read_only: bool | None = None,
+        max_turns: int | None = None,
+        model: str = "",
+    ) -> None:
+        role = new_role(name, prompt, description, tools, read_only, max_turns, model)
+        self._put("role", self._registry.roles, name, role, taken=name in BUILT_IN_ROLES)
+
+    def add_provider(self, id: str, *, key_variable: str = "", **fields: Any) -> None:
+        """The fields are those of the provider table: `base_url`, `protocol`, `strong`, `cheap`, ..."""
+        keys: dict[str, Any] = {
+            "key_variables": [key_variable] if key_variable else [],
+            "needs_key": bool(key_variable),
+        }
+        provider = Provider(id.lower(), fields.pop("name", id), **keys | fields)
+        self._put("provider", self._registry.providers.table, provider.id, provider, taken=provider.id == "local")
+
+    def add_channel(self, name: str, send: Callable[[str], Any]) -> None:
+        self._put("channel", self._registry.channels, name, send)
+
+    def expose(self, name: str, value: Any) -> None:
+        """Make `hive.NAME` give this value."""
+        taken = hasattr(type(self.hive), name) or name in vars(self.hive)
+        self._put("attribute", self._registry.attributes, name, value, taken=taken)
+
+    def on(self, name: str, function: Callable[..., Any], **options: Any) -> str:
+        added = self._while_mounted()
+        hook_id = self._registry.hooks.on(name, function, **options)
+        added.callback(self._registry.hooks.off, hook_id)
+        return hook_id
+
+    def extend(self, point: str, handler: Callable[..., Any]) -> None:
+        handlers, entry = self._registry.handlers[point], (self.id, handler)
+        self._while_mounted().callback(handlers.remove, entry)
+        handlers.append(entry)
+
+    def handler(self, point: str, default: Callable[..., Any]) -> Callable[..., Any]:
+        """For an addon with extension points of its own: the latest handler added, else the default."""
+        handlers = self._registry.handlers.get(point)
+        return handlers[-1][1] if handlers else default
+
+    def withdraw(self) -> None:
+        if self._added:
+            self._added.close()
+            self._added = None
+
+    def _put(self, kind: str, table: MutableMapping[str, Any], name: str, value: Any, *, taken: bool = False) -> None:
+        if taken or name in table:
+            raise HiveError(f"The {kind} name {name!r} is taken. The addon {self.id} must use another.")
+        self._while_mounted().callback(table.pop, name, None)
+        table[name] = value
+
+    def _while_mounted(self) -> ExitStack:
+        if self._added is None:
+            raise HiveError(f"The addon {self.id} is not mounted, so it can add nothing.")
+        return self._added

@@ -1,0 +1,31 @@
+"""Everything that users and addons have added to one Hive."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hive_nb.engine.hooks import Hooks
+from hive_nb.engine.roles import BUILT_IN_TOOLS, Role
+from hive_nb.engine.tools import Tool
+from hive_nb.errors import HiveError
+from hive_nb.providers.models import Providers
+
+
+@dataclass
+class Registry:
+    providers: Providers = field(default_factory=Providers)
+    hooks: Hooks = field(default_factory=Hooks)
+    tools: dict[str, Tool] = field(default_factory=dict)
+    roles: dict[str, Role] = field(default_factory=dict)
+    channels: dict[str, Callable[[str], Any]] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    handlers: dict[str, list[tuple[str, Callable[..., Any]]]] = field(default_factory=lambda: defaultdict(list))
+    """For each extension point, its (addon id, handler) pairs in the order added."""
+
+
+def refuse_built_in(tool: Tool) -> None:
+    if tool.name in BUILT_IN_TOOLS:
+        raise HiveError(f"{tool.name} is the name of a built-in tool. Give yours another.")

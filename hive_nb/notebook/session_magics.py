@@ -1,0 +1,6 @@
+from IPython.core.magic import Magics, magics_class
+
+
+@magics_class
+class SessionMagics(Magics):
+    pass
