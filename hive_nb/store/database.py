@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ from hive_nb.store.schema import MIGRATIONS, REWRITTEN_TABLES, VERSION
 from hive_nb.text import one_line
 
 LOCK_SECONDS = 60
+_WRITABLE = "STORAGE_VERSION 'v1.2.0'"
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -32,26 +35,55 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection that sees every record so far, and can change and reach nothing."""
-        try:
+        with self._up_to_date() as connection:
+            connection.execute(
+                "SET enable_progress_bar = false; SET temp_directory = ''; "
+                "SET enable_external_access = false; SET lock_configuration = true"
+            )
+            yield connection
+
+    @contextmanager
+    def rewriting(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """One transaction, after which no file holds what it deleted or overwrote."""
+        with self._up_to_date() as connection, self._explained():
+            self._attach(connection, _WRITABLE)
+            connection.execute("SET enable_progress_bar = false; BEGIN")
+            yield connection
+            connection.execute("COMMIT")
+            for name, size in _folded(connection).items():
+                journals.blank(self._journal_folder / f"{name}.journal", size)
+            for path in self._journal_folder.glob("*.damaged"):
+                path.unlink()
+            self._replace_with_a_copy(connection)
+
+    @contextmanager
+    def _up_to_date(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with self._explained():
             self._journal_folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
-        except Timeout:
-            raise HiveError(f"Another process has been using {self._path} for {LOCK_SECONDS} s. Try again.") from None
-        except OSError as error:
-            raise self._unusable(error) from None
         try:
             with duckdb.connect(config=_OFFLINE) as connection:
-                try:
+                with self._explained():
                     self._bring_up_to_date(connection)
-                except (duckdb.Error, OSError) as error:
-                    raise self._unusable(error) from None
-                connection.execute(
-                    "SET enable_progress_bar = false; SET temp_directory = ''; "
-                    "SET enable_external_access = false; SET lock_configuration = true"
-                )
                 yield connection
         finally:
             self._lock.release()
+
+    def _replace_with_a_copy(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """DuckDB only marks rows as deleted and blocks as free, so their bytes go only with the file."""
+        target = self._path.resolve()
+        copy = Path(f"{target}.copy")
+        for leftover in (copy, Path(f"{copy}.wal")):
+            leftover.unlink(missing_ok=True)
+        try:
+            connection.execute(
+                f"CHECKPOINT hive; ATTACH {_quoted(copy)} AS fresh (TYPE duckdb, {_WRITABLE}); "
+                "COPY FROM DATABASE hive TO fresh; CHECKPOINT fresh; USE memory; DETACH fresh; DETACH hive"
+            )
+            shutil.copymode(target, copy)
+            copy.replace(target)
+        finally:
+            copy.unlink(missing_ok=True)
 
     def _bring_up_to_date(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Leaves the file attached read-only."""
@@ -62,7 +94,7 @@ class Database:
             self._attach(connection, "READ_ONLY")
             applied = self._applied_migrations(connection)
             if applied:
-                folded = dict(connection.execute("SELECT name, folded_bytes FROM journals").fetchall())
+                folded = _folded(connection)
         files = {path: self._is_closed(path) for path in sorted(self._journal_folder.glob("*-v*.journal"))}
         if any(journals.version_of(path) > VERSION for path in files):
             raise self._too_new()
@@ -70,7 +102,7 @@ class Database:
         if not behind and len(applied) == VERSION:
             return
 
-        self._attach(connection, "STORAGE_VERSION 'v1.2.0'")
+        self._attach(connection, _WRITABLE)
         connection.execute("BEGIN; CREATE TABLE IF NOT EXISTS migrations (name VARCHAR, applied_at TIMESTAMPTZ)")
         for name, script in MIGRATIONS.items():
             if name not in applied:
@@ -88,9 +120,9 @@ class Database:
         self._attach(connection, "READ_ONLY")
 
     def _attach(self, connection: duckdb.DuckDBPyConnection, options: str) -> None:
-        quoted = str(self._path).replace("'", "''")
         connection.execute(
-            f"USE memory; DETACH DATABASE IF EXISTS hive; ATTACH '{quoted}' AS hive (TYPE duckdb, {options}); USE hive"
+            "USE memory; DETACH DATABASE IF EXISTS hive; "
+            f"ATTACH {_quoted(self._path)} AS hive (TYPE duckdb, {options}); USE hive"
         )
 
     def _applied_migrations(self, connection: duckdb.DuckDBPyConnection) -> set[str]:
@@ -113,12 +145,26 @@ class Database:
     def _too_new(self) -> HiveError:
         return HiveError(f"{self._path} was written by a newer hive-nb, and was left alone. Upgrade hive-nb.")
 
-    def _unusable(self, error: Exception) -> HiveError:
-        if "lock" in str(error).lower() and isinstance(error, duckdb.Error):
-            way_on = "Close the other program that has it open"
-        else:
-            way_on = "Check the disk's space and the file's permissions, or set HIVE_DB to another file"
-        return HiveError(f"Cannot use {self._path} ({one_line(str(error))}). {way_on}. No record is lost.")
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout:
+            raise HiveError(f"Another process has been using {self._path} for {LOCK_SECONDS} s. Try again.") from None
+        except (duckdb.Error, OSError) as error:
+            if isinstance(error, duckdb.Error) and re.search(r"\block\b|another process", str(error)):
+                way_on = "Close the other program that has it open"
+            else:
+                way_on = "Check the disk's space and the file's permissions, or set HIVE_DB to another file"
+            raise HiveError(f"Cannot use {self._path} ({one_line(str(error))}). {way_on}. No record is lost.") from None
+
+
+def _quoted(path: Path) -> str:
+    return "'{}'".format(str(path).replace("'", "''"))
+
+
+def _folded(connection: duckdb.DuckDBPyConnection) -> dict[str, int]:
+    return dict(connection.execute("SELECT name, folded_bytes FROM journals").fetchall())
 
 
 def _fold(connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded: dict[str, int]) -> set[Path]:

@@ -13,6 +13,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,6 +40,14 @@ def read_records(data: bytes) -> Iterator[tuple[str, bytes, str] | None]:
             yield table.decode(), key, row.decode()
         elif line:
             yield None
+
+
+def blank(journal: Path, size: int) -> None:
+    """Overwrite its start with empty lines. Offsets stay true, and its writer can go on appending."""
+    with suppress(FileNotFoundError), journal.open("r+b") as file:
+        file.write(b"\n" * size)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 class Journal:

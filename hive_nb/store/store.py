@@ -49,6 +49,13 @@ class Store:
                 self.journal.close()
                 threading.Thread(target=self._fold_quietly, name="hive-fold", daemon=False).start()
 
+    def write(self, table: str, row: dict[str, Any]) -> None:
+        """Add one row, which needs an `id` without spaces. Blocks until it is on the disk."""
+        with self._guard, self._writing():
+            self.journal.open()
+            self.journal.append(table, row)
+            self.journal.sync()
+
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
         import duckdb
 
@@ -67,6 +74,17 @@ class Store:
         from hive_nb.store.database import Database
 
         with Database(self.path, self._journal_folder).reading() as connection:
+            yield connection
+
+    @contextmanager
+    def rewriting(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A transaction on every record so far. What it deletes or overwrites is then gone from the disk too.
+
+        It copies the whole database, so it is for deleting, not for everyday writes. Do not read the store inside it.
+        """
+        from hive_nb.store.database import Database
+
+        with Database(self.path, self._journal_folder).rewriting() as connection:
             yield connection
 
     def _fold_quietly(self) -> None:

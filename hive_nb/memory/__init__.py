@@ -1,0 +1,1 @@
+"""What Hive remembers between runs. docs/memory.md is the manual."""
