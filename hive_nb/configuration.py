@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from traitlets import TraitError, Unicode
+from traitlets import Enum, TraitError, Unicode
 
 from hive_nb import project as projects
 from hive_nb.errors import HiveError
@@ -134,7 +134,7 @@ def _from_environment(environ: Mapping[str, str]) -> dict[str, Any]:
         variable = f"HIVE_{name.upper()}"
         if text := environ.get(variable, "").strip():
             try:
-                values[name] = text if isinstance(trait, Unicode) or name == "approve" else json.loads(text)
+                values[name] = text if isinstance(trait, Unicode | Enum) else json.loads(text)
             except ValueError:
                 raise HiveError(f"{variable} must be {trait.info()} in JSON, not {text!r}.") from None
     if "home" in values and _is_apache_hive(Path(values["home"])):

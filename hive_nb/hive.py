@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from hive_nb.history.costs import Costs
     from hive_nb.history.sessions import Sessions
     from hive_nb.providers.models import Models
-    from hive_nb.runner.execution import Parts
     from hive_nb.runner.job import Job
+    from hive_nb.runner.parts import Parts
     from hive_nb.tools.cells import CellLog
     from hive_nb.workspace.undo import RunChanges
 
@@ -117,6 +117,7 @@ class Hive(Settings):
 
     def _start(self, prompt: str, options: Options, *, all_events: bool) -> Job:
         from hive_nb.engine.events import RunFinished
+        from hive_nb.runner.assembly import Assembly
         from hive_nb.runner.callbacks import WATCHERS
         from hive_nb.runner.execution import Execution
         from hive_nb.runner.job import Job
@@ -136,9 +137,8 @@ class Hive(Settings):
             configuration = self.configuration(options.get("cwd"), overrides)
             configuration.teach(self._parts.redact)
             models = self._models(configuration)
-            job.launch(
-                Execution(job, self._parts, configuration, models, prompt, options, self.namespace, self.cells).run
-            )
+            assembly = Assembly(job, self._parts, configuration, models, prompt, options, self.namespace, self.cells)
+            job.launch(Execution(assembly).run)
         except HiveError as error:
             job.result.error = self._parts.redact(str(error))
             job.finish()
@@ -315,7 +315,7 @@ class Hive(Settings):
             return self._started_parts
         with _FIRST_USE:
             if self._started_parts is None:
-                from hive_nb.runner.execution import Parts
+                from hive_nb.runner.parts import Parts
 
                 self._started_parts = Parts()
                 _IN_USE.add(self)

@@ -40,6 +40,11 @@ class Settings(Configurable):
         help="ask: changes need your approval. auto: yes to what stays inside the confinement and the project. "
         "never: read-only.",
     ).tag(config=True)
+    replay = CaselessStrEnum(
+        ["auto", "only", "off"],
+        "auto",
+        help="auto: reuse recorded replies while nothing differs. only: never call a model. off: always call it.",
+    ).tag(config=True)
     max_workers = Int(16, min=1, help="How many workers run at once.").tag(config=True)
     stall_timeout = Float(300.0, min=0.01, help="Seconds of silence that abort an agent.").tag(config=True)
     python_timeout = Float(300.0, min=0.01, help="Seconds that one python call may take.").tag(config=True)

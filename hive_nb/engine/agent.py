@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from hive_nb.engine import compaction
+from hive_nb.engine.answers import InvalidAnswer
 from hive_nb.engine.budget import CapReached
 from hive_nb.engine.calls import Caller
 from hive_nb.engine.events import (
@@ -20,13 +21,16 @@ from hive_nb.engine.events import (
     AgentStarted,
     Level,
     MessageAdded,
+    ModelCalled,
     Notice,
     ReplyDiscarded,
     Status,
+    TextDelta,
 )
 from hive_nb.engine.messages import Message
-from hive_nb.engine.model import Model, ModelError
+from hive_nb.engine.model import ModelError
 from hive_nb.engine.toolbox import Toolbox
+from hive_nb.engine.usage import FREE, Usage
 from hive_nb.errors import HiveError, describe_failure
 from hive_nb.text import counted, one_line
 
@@ -40,8 +44,19 @@ _WRAPPED_JSON = re.compile(r"(?:```(?:json)?|<tool_call>)?\s*([\[{].*[\]}])\s*(?
 
 
 class Agent:
-    def __init__(self, run: Run, id: str, role: Role, model: Model, task: str, parent: Agent | None = None) -> None:
-        self.run, self.id, self.role, self.model, self.task, self.parent = run, id, role, model, task, parent
+    def __init__(
+        self, run: Run, id: str, role: Role, task: str, parent: Agent | None = None, requested_model: str = ""
+    ) -> None:
+        self.run, self.id, self.role, self.task, self.parent = run, id, role, task, parent
+        self.requested_model = requested_model
+        self.model_name = run.host.model_for(self)
+        self.answer_format = None if parent else run.answer_format
+        self.value: Any = None
+        """The validated answer, if it has a format."""
+        self.turn: list[Message] = []
+        """All that was said since its task, never shortened."""
+        self._caller: Caller | None = None
+        self._invalid_answers = 0
         self.toolbox = Toolbox(self)
         self.messages: list[Message] = []
         """What the model sees. Compaction shortens it; the events carry everything."""
@@ -65,12 +80,12 @@ class Agent:
     async def work(self, history: Sequence[Message] = ()) -> None:
         """Do the task. However that ends, `status` says how, and nothing is raised but cancellation."""
         self.run.emit(
-            AgentStarted(self.id, self.parent.id if self.parent else None, self.role.name, self.model.name, self.task)
+            AgentStarted(self.id, self.parent.id if self.parent else None, self.role.name, self.model_name, self.task)
         )
         try:
             with self._scope:
                 async with self.run.team.place_for(self):
-                    context = await self.run.host.brief(self)
+                    context = await self.run.host.brief(self, history)
                     self.messages = list(history)
                     await self._loop(Message("user", self.task, context))
                 self.status = "done"
@@ -82,19 +97,19 @@ class Agent:
             if self.status is None:
                 self.status, self.error = "stopped", "Stopped."
             with anyio.CancelScope(shield=True):
-                await self.model.aclose()
+                if self._caller:
+                    await self._caller.model.aclose()
                 await self.run.host.release(self)
             self.run.emit(AgentFinished(self.id, self.status, self.text, self.error))
 
     async def _loop(self, task: Message) -> None:
         self._task_message = task
         self.add(task)
-        caller = Caller(self, self.model, self.run.host.system_prompt(self), self.toolbox.specs)
         for _ in range(self.role.max_turns):
-            reply = await self._ask(caller)
+            reply = await self._next_reply()
             if correction := self._correction(reply):
                 self.run.emit(ReplyDiscarded(self.id, correction))
-                self.note_setback(correction, f"{self.model.name} keeps replying with no answer and no tool call")
+                self.note_setback(correction, f"{self.model_name} keeps replying with no answer and no tool call")
                 self.add(Message("user", correction))
                 continue
             self.add(reply)
@@ -103,14 +118,35 @@ class Agent:
             reports = await self.run.team.reports_for(self, wait=not reply.tool_calls)
             if reports:
                 self.add(Message("user", reports))
-            elif not reply.tool_calls:
+            elif not reply.tool_calls and self._accepts(reply.text):
                 return
         raise HiveError(
             f"The turn limit was reached: no answer after {counted(self.role.max_turns, 'turn')}. "
             "Narrow the task, or raise --max-turns."
         )
 
+    async def _next_reply(self) -> Message:
+        run = self.run
+        recorded = await run.tape.replay(self)
+        self.is_replaying = recorded is not None
+        if recorded:
+            run.emit(TextDelta(self.id, recorded.text))
+            run.emit(
+                ModelCalled(self.id, self.role.name, recorded.model, Usage(), FREE, False, 0.0, None, replayed=True)
+            )
+        reply = recorded or await self._ask(self._caller or self._connect())
+        await run.tape.record(self, reply)
+        return reply
+
+    def _connect(self) -> Caller:
+        host, schema = self.run.host, self.answer_format.schema if self.answer_format else None
+        self._caller = Caller(
+            self, host.open_model(self.model_name), host.system_prompt(self), self.toolbox.specs, schema
+        )
+        return self._caller
+
     async def _ask(self, caller: Caller) -> Message:
+        caller.is_answer_due = self._invalid_answers > 0
         for attempts_left in range(MOST_COMPACTIONS, -1, -1):
             try:
                 return await caller.call(self.messages)
@@ -118,14 +154,14 @@ class Agent:
                 if not error.overflow:
                     raise
                 refusal = error
-            summariser = Caller(self, self.model, compaction.INSTRUCTIONS, shown=False)
+            summariser = Caller(self, caller.model, compaction.INSTRUCTIONS, shown=False)
             shorter = attempts_left and await compaction.compact(self.messages, self._task_message, summariser.call)
             if not shorter:
                 break
             self.messages, self._task_message, self.compacted = shorter, shorter[0], True
             self.run.emit(ReplyDiscarded(self.id, "The context was full, so earlier turns were shortened."))
         raise HiveError(
-            f"The request is too large for the context of {self.model.name}, and cannot be shortened further. "
+            f"The request is too large for the context of {self.model_name}, and cannot be shortened further. "
             f"Shorten the prompt or choose a model with a larger context. ({refusal})"
         )
 
@@ -135,11 +171,27 @@ class Agent:
             return None
         if not reply.text.strip():
             return "The reply was empty. Give the answer, or call a tool."
-        if _named_tool(reply.text) in self.toolbox.offered:
+        if not self.answer_format and _named_tool(reply.text) in self.toolbox.offered:
             return "The reply was a tool call written as text, so nothing ran. Make a real tool call."
         return None
 
+    def _accepts(self, answer: str) -> bool:
+        """An answer of the wrong form goes back to the model, and is never passed on."""
+        try:
+            self.value = self.answer_format.parse(answer) if self.answer_format else answer
+        except InvalidAnswer as problems:
+            self._invalid_answers += 1
+            if self._invalid_answers >= MOST_REPEATS:
+                raise HiveError(
+                    f"The answer did not fit the schema in {MOST_REPEATS} tries ({one_line(str(problems), 300)}). "
+                    "Loosen the schema, or try another model."
+                ) from None
+            self.add(Message("user", f"That answer does not fit the schema: {problems}. Send only the corrected JSON."))
+            return False
+        return True
+
     def add(self, message: Message) -> None:
+        self.turn.append(message)
         self.messages.append(message)
         self.run.emit(MessageAdded(self.id, message))
 

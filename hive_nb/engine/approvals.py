@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -26,6 +27,8 @@ class Approval:
     """It stays inside the confinement and the project folder, so `auto` says yes."""
     every_time: bool = False
     """"Always for this run" is not offered."""
+    identity: str = ""
+    """Names this exact change of this exact input, so that a rerun need not ask again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +48,12 @@ class Person(Protocol):
 class Approvals:
     """One run's questions, put one at a time."""
 
-    def __init__(self, mode: str, person: Person, redact: Redactor) -> None:
+    def __init__(self, mode: str, person: Person, redact: Redactor, remembered: Collection[str] = ()) -> None:
         self.mode = mode
+        self.granted: set[str] = set()
+        """The identities of what the person has approved, now or in the runs that are `remembered`."""
+        self.has_asked = False
+        self._remembered = remembered
         self.unasked: list[Approval] = []
         """Refused only because nobody was there. They fail the run at its end."""
         self._person = person
@@ -64,13 +71,19 @@ class Approvals:
             raise ToolError(f"Refused to {approval.action}: this run is read-only (--approve never).")
         if self.mode == "auto" and approval.contained:
             return
+        if not (approval.identity and approval.identity in self._remembered):
+            await self._get_consent(approval)
+        if approval.identity:
+            self.granted.add(approval.identity)
+
+    async def _get_consent(self, approval: Approval) -> None:
         # "Always" to a contained action must not cover one that leaves the confinement.
         scope = (approval.kind, approval.contained)
         async with self._one_at_a_time:
             if scope in self._always and not approval.every_time:
                 return
             shown = replace(approval, action=self._redact(approval.action), detail=self._redact(approval.detail))
-            decision = await self._person.approve(shown)
+            decision, self.has_asked = await self._person.approve(shown), True
             if decision == "always":
                 self._always.add(scope)
         if decision is None:

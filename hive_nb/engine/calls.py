@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hive_nb.engine.budget import Reservation
 from hive_nb.engine.events import Level, ModelCalled, Progress, ReasoningDelta, ReplyDiscarded, TextDelta
@@ -28,11 +28,19 @@ class Caller:
     """Makes an agent's calls with one system prompt and tool list. It is the `Listener` of each attempt."""
 
     def __init__(
-        self, agent: Agent, model: Model, system: str, tools: Sequence[ToolSpec] = (), *, shown: bool = True
+        self,
+        agent: Agent,
+        model: Model,
+        system: str,
+        tools: Sequence[ToolSpec] = (),
+        schema: dict[str, Any] | None = None,
+        *,
+        shown: bool = True,
     ) -> None:
         self._agent, self._emit = agent, agent.run.emit
         self.model, self._system, self._tools, self._shown = model, system, tools, shown
-        listing = json.dumps([(tool.name, tool.description, tool.parameters) for tool in tools])
+        self._schema, self.is_answer_due = schema, False
+        listing = json.dumps([schema, *((tool.name, tool.description, tool.parameters) for tool in tools)])
         self._fixed_tokens = REQUEST_OVERHEAD + _size(system) + len(listing)
         self._sent = False
         self._streamed = 0
@@ -82,7 +90,8 @@ class Caller:
         output_guess: int | None = None
         try:
             with self._agent.watched():
-                reply = await self.model.reply(Request(self._system, messages, self._tools, limit), self)
+                request = Request(self._system, messages, self._tools, limit, self._schema, self.is_answer_due)
+                reply = await self.model.reply(request, self)
             usage, reported_cost, failure = reply.usage, reply.reported_cost, None
             output_guess = limit if reply.stop == "length" else _message_tokens(reply.message)
             return reply

@@ -89,6 +89,8 @@ class ModelCalled(Event):
     estimated: bool
     duration: float
     error: str | None
+    replayed: bool = False
+    """The reply came from a recording, so it used no tokens and cost nothing."""
 
 
 @dataclass(slots=True)

@@ -26,6 +26,10 @@ class Request:
     tools: Sequence[ToolSpec]
     max_output_tokens: int
     """A hard limit, reasoning included: the budget depends on it."""
+    schema: dict[str, Any] | None = None
+    """The JSON Schema of the final answer, for providers that can enforce one."""
+    is_answer_due: bool = False
+    """The model has tried to answer already, so forcing the schema costs no tool call."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,10 @@ class Result:
     estimated: bool = False
     """Some call reported no usage, and was charged an upper estimate."""
     replayed: bool = False
+    """Every reply came from a recording."""
+    replayed_calls: int = 0
+    recorded_at: str | None = None
+    """When the recording that it used was made."""
     tools: list[str] = field(default_factory=list)
     """The name of each tool call, in order."""
     steps: list[Step] = field(default_factory=list, repr=False)
@@ -70,6 +74,7 @@ class Tally:
                 result.usage += event.usage
                 result.cost += event.cost
                 result.estimated |= event.estimated
+                result.replayed_calls += event.replayed
             case MessageAdded(agent, message) if message.role == "assistant" and message.model:
                 self._latest_step[agent] = Step(agent, message.text, message.tool_calls)
                 result.steps.append(self._latest_step[agent])

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import anyio
 
 from hive_nb.engine.agent import Agent
+from hive_nb.engine.answers import AnswerFormat
 from hive_nb.engine.approvals import Approvals
 from hive_nb.engine.budget import Budget
 from hive_nb.engine.events import Event, Heartbeat, TimedOut
@@ -27,12 +28,14 @@ HEARTBEAT_SECONDS = 5.0
 class Host(Protocol):
     """What agents need from outside the engine."""
 
-    def open_model(self, role: Role, requested: str) -> Model:
-        """A worker's model. `requested` is the coordinator's choice, or empty."""
+    def model_for(self, agent: Agent) -> str:
+        """The full name of the agent's model."""
+
+    def open_model(self, name: str) -> Model: ...
 
     def system_prompt(self, agent: Agent) -> str: ...
 
-    async def brief(self, agent: Agent) -> str:
+    async def brief(self, agent: Agent, history: Sequence[Message]) -> str:
         """What an agent is told before its task."""
 
     async def release(self, agent: Agent) -> None: ...
@@ -41,12 +44,21 @@ class Host(Protocol):
         """A tool is about to do something that undo cannot reverse."""
 
 
+class Tape(Protocol):
+    async def replay(self, agent: Agent) -> Message | None:
+        """The recorded reply to what the agent has heard so far, or None to ask its model."""
+
+    async def record(self, agent: Agent, reply: Message) -> None: ...
+
+
 @dataclass
 class Run:
     id: str
     session_id: str
     host: Host
     hooks: Hooks
+    tape: Tape
+    answer_format: AnswerFormat | None
     roles: Mapping[str, Role]
     tools: dict[str, Tool]
     budget: Budget
@@ -61,12 +73,12 @@ class Run:
     team: Team = field(init=False)
     lead: Agent | None = field(init=False, default=None)
 
-    async def execute(self, role: Role, model: Model, task: str, history: Sequence[Message]) -> None:
+    async def execute(self, role: Role, task: str, history: Sequence[Message]) -> None:
         """Run the lead agent to its end. No worker outlives it."""
         async with anyio.create_task_group() as tasks:
             self.team = Team(tasks, self.max_workers)
             self.tools |= {tool.name: tool for tool in self.team.tools(self.roles)}
-            self.lead = Agent(self, role.name, role, model, task)
+            self.lead = Agent(self, role.name, role, task)
             tasks.start_soon(self._watch, self.lead)
             await self.lead.work(history)
             tasks.cancel_scope.cancel()

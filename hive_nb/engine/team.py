@@ -59,14 +59,7 @@ class Team:
         chosen = replace(
             chosen, max_turns=max_turns or chosen.max_turns, read_only=chosen.read_only or lead.role.read_only
         )
-        worker = Agent(
-            run,
-            f"w{len(self.workers) + 1}",
-            chosen,
-            run.host.open_model(chosen, model),
-            run.redact(task),
-            lead,
-        )
+        worker = Agent(run, f"w{len(self.workers) + 1}", chosen, run.redact(task), lead, model)
         self.workers[worker.id] = worker
         self._unfinished += 1
         if background:

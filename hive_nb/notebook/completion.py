@@ -36,8 +36,9 @@ def _candidates(before: str, token: str, on_magic_line: bool, namespace: Mapping
         return ()
     if token.startswith("-"):
         return [*(flag.name for flag in FLAGS), "--help"]
-    if before.rstrip(" =").endswith("--approve"):
-        return ("ask", "auto", "never")
+    for flag in FLAGS:
+        if "|" in flag.value and before.rstrip(" =").endswith(flag.name):
+            return flag.value.split("|")
     if before.rstrip(" =").endswith("--role"):
         from hive_nb.engine.roles import BUILT_IN_ROLES
 

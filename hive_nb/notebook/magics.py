@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, describe_failure
 from hive_nb.hive import current
 from hive_nb.notebook.cell_log import KernelCells
 from hive_nb.notebook.completion import matcher_for
@@ -53,10 +53,20 @@ class HiveMagics(Magics):
             return
         from hive_nb.notebook.cell_run import run_in_cell
 
+        if options.pop("fresh", False):
+            options["replay"] = "off"
+        if "schema" in options:
+            options["schema"] = self._evaluated("--schema", options["schema"])
         prompt = "\n".join(filter(None, (text, body)))
         run_in_cell(self.shell, self._hive, prompt, cell_id=self._cells.next_turn_id(), **options)
 
     hive.__doc__ = HELP
+
+    def _evaluated(self, option: str, expression: str) -> Any:
+        try:
+            return self.shell.ev(expression)
+        except Exception as error:  # noqa: BLE001 (the user's own expression)
+            raise HiveError(f"{option} {expression}: {describe_failure(error)}. Define it in a cell first.") from None
 
     @no_var_expand
     @line_cell_magic

@@ -13,7 +13,7 @@ _REFUSED = r"not support|n't support|unsupported|unknown|unrecognized|not permit
 
 
 def correction(
-    complaint: Complaint, provider: Provider, limit: int, *, sent_images: bool
+    complaint: Complaint, provider: Provider, limit: int, *, sent_images: bool, sent_schema: bool
 ) -> tuple[dict[str, Any], str] | None:
     """Fields of `provider` to change so that the request may pass, and a few words on why."""
     if complaint.status not in (400, 404, 422, 500):
@@ -23,6 +23,10 @@ def correction(
         return {"sees_images": False}, "refused an image, so it gets a note in place of each"
     if complaint.status not in (400, 422):
         return None
+    if sent_schema and complaint.mentions(
+        r"response.?(format|mime|json)|json.?(schema|mode)|output.?(config|format)|grammar"
+    ):
+        return {"takes_schema": False}, "cannot enforce this schema, so Hive alone checks the answer"
     if complaint.mentions(_REFUSED):
         if provider.limit_field == "max_tokens" and complaint.mentions("max_tokens.*max_completion_tokens"):
             return {"limit_field": "max_completion_tokens"}, "has another name for the output limit"

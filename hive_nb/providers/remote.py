@@ -119,7 +119,8 @@ class RemoteModel:
             return await self._connection.exchange(body, reader)
         except Complaint as complaint:
             sent_images = any(message.images for message in request.messages)
-            if found := correction(complaint, wire.provider, limit, sent_images=sent_images):
+            sent_schema = wire.schema_for(request) is not None
+            if found := correction(complaint, wire.provider, limit, sent_images=sent_images, sent_schema=sent_schema):
                 route.learned.update(found[0])
                 error = ModelError(f"{self.name} {found[1]}. Try again.", retryable=True, retry_after=0)
             else:

@@ -53,6 +53,10 @@ class Provider:
     """Chat: a turn with tool calls is refused without `reasoning_content`."""
     assistant_after_results: bool = False
     """Chat: a user turn may not come straight after a tool's result."""
+    takes_schema: bool = True
+    """It can hold an answer to a JSON Schema."""
+    schema_with_tools: bool = False
+    """It still calls tools while it does. Many servers force JSON from the first token, and the model guesses."""
     extra_body: Mapping[str, Any] = field(default_factory=dict)
 
     def for_model(self, model: str) -> Provider:

@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     role: str | Role
     budget: float
     approve: str
+    replay: str
+    schema: Any
     out: str
     session: str
     max_turns: int
@@ -52,7 +54,7 @@ class Options(TypedDict, total=False):
     on_ask: Callable[[Question], Any]
 
 
-SETTINGS = ("model", "worker_model", "budget", "approve")
+SETTINGS = ("model", "worker_model", "budget", "approve", "replay")
 """The options that override the setting of the same name."""
 _SDK_NAMES = {"model_id": "model", "chat_id": "session", "system_prompt": "system"}
 
@@ -62,6 +64,8 @@ def normalised(options: Options) -> Options:
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"There is no option {name!r}.{did_you_mean(name, Options.__annotations__)}")
     given: Any = {_SDK_NAMES.get(name, name): value for name, value in options.items() if value is not None}
+    if isinstance(given.get("replay"), bool):
+        given["replay"] = "auto" if given["replay"] else "off"
     return given  # type: ignore[no-any-return]
 
 

@@ -51,7 +51,7 @@ class Recorder:
                         "output_tokens": event.usage.output,
                         "cost": event.cost.total,
                         "estimated": event.estimated,
-                        "replayed": False,
+                        "replayed": event.replayed,
                         "error": event.error,
                     },
                 )

@@ -30,6 +30,11 @@ FLAGS = (
     Flag("--budget", "USD", "The most that this run may spend.", amount),
     Flag("--approve", "ask|auto|never", "Ask before changes, allow the confined ones, or be read-only."),
     Flag("--out", "NAME", "Bind the answer to this variable.", in_notebook_only=True),
+    Flag(
+        "--schema", "TYPE", "Validate the answer as this type: a pydantic model, list[str], ...", in_notebook_only=True
+    ),
+    Flag("--replay", "auto|only|off", "Reuse recorded replies while nothing differs, only those, or none."),
+    Flag("--fresh", "", "Ask the model again: the same as --replay off.", in_notebook_only=True),
     Flag("--session", "NAME", "Use a separate conversation that lasts across restarts."),
     Flag("--max-turns", "N", "The most model replies that the lead agent may take.", int),
     Flag("--system", "TEXT", "Replace the lead agent's role prompt."),

@@ -139,11 +139,15 @@ class RunState:
 
     def footer(self) -> list[str]:
         result, workers = self.result, max(0, len(self.agents) - 1)
+        if result and result.replayed:
+            recorded = f"replayed from {(result.recorded_at or '')[:10]}"
+            return [", ".join(self._models), recorded, dollars(0), f"{result.duration:.1f} s", "--fresh asks again"]
         at_most = "at most " if self._estimated else ""
         return [
             *([result.status] if result and not result.success else []),
             ", ".join(self._models),
             *([counted(workers, "worker")] if workers else []),
+            *([f"{counted(result.replayed_calls, 'call')} replayed"] if result and result.replayed_calls else []),
             at_most + counted(self._usage.total, "token"),
             (at_most if self._cost.total else "") + dollars(self._cost.total),
             f"{result.duration if result else monotonic() - self._started:.1f} s",

@@ -45,10 +45,13 @@ async def keep(draft: Draft, agent: Agent, copy: PrivateCopy, values: dict[str, 
         for version in versions:
             _refuse_conflict(agent, ledger.kept.get(version.name), copy.seen.get(version.name))
         differences = {version.name: await in_thread(_compare, draft, version) for version in versions}
-        for name, detail in differences.items():
-            if detail:
+        for version in versions:
+            if detail := differences[name := version.name]:
                 action = f"replace the variable {name}"
-                await agent.run.approvals.require(Approval("variable", action, detail, "diff", contained=True))
+                ends = ledger.original(name).fingerprint(), version.fingerprint()
+                identity = f"{name} {ends[0]} {ends[1]}" if all(ends) else ""
+                approval = Approval("variable", action, detail, "diff", contained=True, identity=identity)
+                await agent.run.approvals.require(approval)
         for version in versions:
             if differences[version.name] is None:
                 ledger.kept.pop(version.name, None)

@@ -40,7 +40,10 @@ class CallResult:
 
 
 class PrivateCopy:
-    def __init__(self, agent_id: str, ledger: Ledger, launcher: Launcher, configuration: Configuration) -> None:
+    def __init__(
+        self, agent_id: str, ledger: Ledger, launcher: Launcher, configuration: Configuration, reads: set[str]
+    ) -> None:
+        self._reads = reads
         self.process = AgentProcess(launcher, configuration, agent_id)
         self.seen: dict[str, Version] = {}
         """The version that its copy of each name started from."""
@@ -112,6 +115,8 @@ class PrivateCopy:
             if version is not seen and not self._holds_on_to(version):
                 if parcel := self._ledger.pack(version):
                     parcels[name] = parcel
+                    if version.author is None:
+                        self._reads.add(name)
                     if version.author and (seen or name in self._own):
                         notes.append(f"{name} is now the version that {version.author} kept.")
                     self.adopt(version)

@@ -76,6 +76,7 @@ class Draft:
         """Held from the check for a conflict to the staging, so that nobody approves what is then refused."""
         self._workspace = workspace
         self._copies: dict[str, PrivateCopy] = {}
+        self._reads: dict[str, set[str]] = {}
 
     def describe(self, prompt: str) -> str:
         """The variables as the run has them now, for a model. Also teaches the redactor their secrets."""
@@ -97,7 +98,9 @@ class Draft:
             from hive_nb.workspace.private_copy import PrivateCopy
 
             launcher = self._workspace.launcher
-            self._copies[agent_id] = PrivateCopy(agent_id, self.ledger, launcher, self.configuration)
+            self._copies[agent_id] = PrivateCopy(
+                agent_id, self.ledger, launcher, self.configuration, self._reads.setdefault(agent_id, set())
+            )
         return self._copies[agent_id]
 
     async def release(self, agent_id: str) -> None:
@@ -118,9 +121,9 @@ class Draft:
         makers = {name: version.step for name, version in self.ledger.kept.items()}
         return self.redact(recipe(makers, self.ledger.originals))
 
-    def fingerprints(self) -> dict[str, str | None]:
-        """Of each of the user's variables that code has read so far, as it was first read."""
-        return dict(self.ledger.read)
+    def originals_read_by(self, agent_id: str) -> set[str]:
+        """The user's variables that have been handed to this agent so far."""
+        return set(self._reads.get(agent_id, ()))
 
     async def aclose(self) -> None:
         if self._copies:

@@ -37,7 +37,19 @@ def test_prompts_arrive_as_written(kernel, server):
 def test_help_lists_every_option(kernel):
     paged = kernel.must("%%hive?").reply["payload"][0]["data"]["text/plain"]
     for text in (paged, kernel.must("%hive --help").text, kernel.must("%%hive --help").text):
-        for option in "model worker-model role out session approve max-turns system cwd quiet budget".split():
+        for option in [
+            "model",
+            "worker-model",
+            "role",
+            "out",
+            "session",
+            "approve",
+            "max-turns",
+            "system",
+            "cwd",
+            "quiet",
+            "budget",
+        ]:
             assert f"--{option} " in text
     assert "read-only query" in kernel.must("%hive_sql?").reply["payload"][0]["data"]["text/plain"]
 

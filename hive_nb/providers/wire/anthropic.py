@@ -126,6 +126,8 @@ class AnthropicWire(Wire):
         options = {"model": self.model, "stream": True, "max_tokens": limit, "cache_control": _CACHE}
         if self.provider.thinks:
             options["thinking"] = {"type": "adaptive", "display": "summarized"}
+        if schema := self.schema_for(request):
+            options["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return options
 
     def assistant_turn(self, message: Message, native: Any) -> list[Json]:

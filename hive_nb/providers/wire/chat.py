@@ -175,6 +175,9 @@ class ChatWire(Wire):
         options = {"model": self.model, "stream": True, self.provider.limit_field: limit}
         if self.provider.asks_for_usage:
             options["stream_options"] = {"include_usage": True}
+        if schema := self.schema_for(request):
+            named = {"name": "answer", "schema": schema, "strict": True}
+            options["response_format"] = {"type": "json_schema", "json_schema": named}
         return options
 
     def opening(self, system: str) -> list[Json]:

@@ -99,6 +99,8 @@ class GeminiWire(Wire):
         config: Json = {"maxOutputTokens": limit}
         if self.provider.thinks:
             config["thinkingConfig"] = {"includeThoughts": True}
+        if (schema := self.schema_for(request)) and (self.provider.schema_with_tools or not request.tools):
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
         return {"generationConfig": config}
 
     def assistant_turn(self, message: Message, native: Any) -> list[Json]:

@@ -16,6 +16,7 @@ from hive_nb.engine.messages import Image, Message, ToolCall
 from hive_nb.engine.model import Listener, Request, ToolSpec
 from hive_nb.providers.table import Provider
 from hive_nb.providers.wire.reply import Json, Reader, fingerprint
+from hive_nb.providers.wire.schemas import strict
 
 EMPTY = "(empty)"
 """Stands for a turn with no text, which most providers refuse."""
@@ -50,6 +51,11 @@ class Wire(ABC):
     @abstractmethod
     def options(self, request: Request, limit: int) -> Json:
         """The fields that may change with each request."""
+
+    def schema_for(self, request: Request) -> Json | None:
+        """What the provider should enforce on this reply, if anything."""
+        is_harmless = self.provider.schema_with_tools or request.is_answer_due or not request.tools
+        return strict(request.schema) if request.schema and self.provider.takes_schema and is_harmless else None
 
     def opening(self, system: str) -> list[Json]:
         """History entries that come before the first turn."""

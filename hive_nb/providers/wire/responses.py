@@ -112,6 +112,8 @@ class ResponsesWire(Wire):
             options["include"] = ["reasoning.encrypted_content"]
         if self.provider.cache_key:
             options["prompt_cache_key"] = self.head_hash
+        if schema := self.schema_for(request):
+            options["text"] = {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}}
         return options
 
     def assistant_turn(self, message: Message, native: Any) -> list[Json]:

@@ -1,0 +1,196 @@
+"""Serves recorded replies for as long as nothing that they rest on differs, and records a run for next time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from hive_nb.engine.messages import Message, ToolCall
+from hive_nb.engine.roles import BUILT_IN_ROLES
+from hive_nb.errors import HiveError
+from hive_nb.store.recordings import FORMAT, RecordedCall, Take, digest
+from hive_nb.workspace.workspace import in_thread
+
+if TYPE_CHECKING:
+    from hive_nb.engine.agent import Agent
+    from hive_nb.workspace.evidence import Evidence
+
+REPEATABLE_TOOLS = frozenset(
+    {"python", "cells", "agent", "task_stop", "read_file", "glob", "grep", "env", "ask_user", "send_file"}
+)
+
+
+class Shelf:
+    """A cell's takes, indexed by call. Later takes win."""
+
+    def __init__(self, takes: Iterable[Take]) -> None:
+        self._calls: dict[str, list[tuple[RecordedCall, Take]]] = defaultdict(list)
+        self.approvals: set[str] = set()
+        self.latest: Take | None = None
+        for take in takes:
+            self.latest = take
+            self.approvals.update(take["approvals"])
+            for call in take["calls"]:
+                self._calls[call["key"]].insert(0, (call, take))
+
+    def candidates(self, key: str) -> Sequence[tuple[RecordedCall, Take]]:
+        return self._calls.get(key, ())
+
+
+@dataclass
+class _Track:
+    """One agent's place in the recording."""
+
+    key: str
+    wanted: str
+    memories: Mapping[str, str]
+    hashed: int = 0
+    evidence: set[str] = field(default_factory=set)
+    is_live: bool = False
+
+
+class Tape:
+    """One run's replay and recording. `mode` is `auto`, `only` or `off`."""
+
+    def __init__(self, mode: str, shelf: Shelf, evidence: Evidence, session_id: str) -> None:
+        self.mode, self._shelf, self._evidence, self._session_id = mode, shelf, evidence, session_id
+        self._tracks: dict[str, _Track] = {}
+        self._calls: list[RecordedCall] = []
+        self._live_only: dict[str, None] = {}
+        self._kept: set[str] = set()
+        self.sources: dict[str, Take] = {}
+        """The takes that replies came from, by run id."""
+        self.has_gone_live = False
+        self.refusal: str | None = None
+        """Under `only`: the first difference, which fails the run whichever agent met it."""
+        self.shown_from_record: Take | None = None
+        """Under `only`: a live-only take whose answer stands in for the run."""
+
+    def begin(self, agent: Agent, history: Sequence[Message], wanted: str, memories: Mapping[str, str]) -> None:
+        """`wanted` is the agent's model as the user named it."""
+        role = agent.role
+        # Hive's own prompts are left out, so that an upgrade does not void a committed recording.
+        prompt = "" if role.name in BUILT_IN_ROLES and role.prompt == BUILT_IN_ROLES[role.name].prompt else role.prompt
+        key = digest(agent.id, role.name, prompt, [_said(message) for message in history])
+        self._tracks[agent.id] = _Track(key, wanted, memories)
+
+    async def replay(self, agent: Agent) -> Message | None:
+        if self.refusal:
+            raise HiveError(self.refusal)
+        track = self._tracks[agent.id]
+        track.key = digest(track.key, [_said(message) for message in agent.turn[track.hashed :]])
+        track.hashed = len(agent.turn)
+        # The lead's next words rest on its workers', so it goes live with the first of them.
+        if self.mode == "off" or track.is_live or (self.has_gone_live and not agent.parent):
+            return None
+        difference = "this cell, with these options and earlier turns, is not recorded"
+        if track.hashed > 1:
+            difference = "a tool returned something else"
+        for call, take in self._shelf.candidates(track.key):
+            if found := await self._difference(track, call, take):
+                difference = found
+            elif take["live_only"] and self.mode == "auto":
+                break
+            elif take["live_only"]:
+                if not (found := await self._changed({k: v for c in take["calls"] for k, v in c["depends"].items()})):
+                    self.shown_from_record = self.sources[take["run_id"]] = take
+                    return Message("assistant", take["answer"] or "", model=call["model"])
+                difference = found
+            else:
+                self.sources[take["run_id"]] = take
+                calls = tuple(ToolCall(c["id"], c["name"], c["arguments"]) for c in call["tool_calls"])
+                return Message("assistant", call["text"], tool_calls=calls, model=call["model"])
+        if self.mode == "only":
+            self.refusal = f"--replay only calls no model, and {difference}. Run it with a model, and export again."
+            raise HiveError(self.refusal)
+        return None
+
+    async def record(self, agent: Agent, reply: Message) -> None:
+        track = self._tracks[agent.id]
+        if not agent.is_replaying:
+            track.is_live = self.has_gone_live = True
+        pieces = self._evidence.read_by(agent.id)
+        if track.hashed == 1:
+            pieces += self._evidence.mentioned(agent.task)
+        if not (reply.tool_calls or agent.parent):
+            pieces += self._evidence.shown()
+        new = sorted({*pieces, *track.evidence})
+        self._calls.append(
+            RecordedCall(
+                key=track.key,
+                wanted=track.wanted,
+                model=reply.model,
+                text=reply.text,
+                tool_calls=[
+                    {"id": call.id, "name": call.name, "arguments": agent.run.redact.nested(call.arguments)}
+                    for call in reply.tool_calls
+                ],
+                depends=await in_thread(self._evidence.fingerprints, new) if new else {},
+                memories=dict(track.memories),
+            )
+        )
+        track.evidence = {*new, *(piece for call in reply.tool_calls for piece in self._note_call(agent, call))}
+
+    def take(self, cell: str, run_id: str, answer: str | None, approvals: Iterable[str], out: str | None) -> Take:
+        # A name that the run only wrote, as in "save it as summary", is no input to it.
+        written = {f"variable:{name}" for name in {*self._kept, out} if not self._evidence.was_read(name)}
+        written |= {f"shown:{name}" for name in {*self._kept, out}}
+        for call in self._calls:
+            call["depends"] = {piece: value for piece, value in call["depends"].items() if piece not in written}
+        return Take(
+            format=FORMAT,
+            cell=cell,
+            run_id=run_id,
+            session_id=self._session_id,
+            recorded_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            answer=answer,
+            live_only=list(self._live_only),
+            approvals=sorted(approvals),
+            is_foreign=False,
+            calls=self._calls,
+        )
+
+    def _note_call(self, agent: Agent, call: ToolCall) -> list[str]:
+        """The files that the call names."""
+        tool, arguments = agent.toolbox.offered.get(call.name), call.arguments
+        if tool is None or isinstance(arguments, str):
+            return []
+        if arguments.get("in_kernel") or not (tool.repeatable or tool.name in REPEATABLE_TOOLS):
+            self._live_only["in_kernel" if tool.name == "python" else tool.name] = None
+        if tool.name == "python":
+            self._kept.update(map(str, keep) if isinstance(keep := arguments.get("keep"), list) else ())
+            return self._evidence.in_code(str(arguments.get("code")))
+        return self._evidence.files([str(arguments.get("path"))]) if tool.name == "read_file" else []
+
+    async def _difference(self, track: _Track, call: RecordedCall, take: Take) -> str | None:
+        if not same_model(track.wanted, call):
+            return f"it was recorded with {call['model']}"
+        own = (self._session_id, take["session_id"])
+        given, recorded = (
+            {item for item, session in memories.items() if session not in own}
+            for memories in (track.memories, call["memories"])
+        )
+        # One that the conversation saved may come or go, but one that it was given must still be there.
+        if not take["is_foreign"] and (given != recorded or not call["memories"].keys() <= track.memories.keys()):
+            return "its memories differ"
+        return await self._changed(call["depends"])
+
+    async def _changed(self, depends: Mapping[str, str | None]) -> str | None:
+        now = await in_thread(self._evidence.fingerprints, depends) if depends else {}
+        return next(
+            (f"{piece.partition(':')[2]} has changed" for piece in depends if now[piece] != depends[piece]), None
+        )
+
+
+def same_model(wanted: str, call: RecordedCall) -> bool:
+    """With no model named, any recorded one will do: a colleague needs none of your settings."""
+    return wanted in ("", call["wanted"], call["model"])
+
+
+def _said(message: Message) -> tuple[object, ...]:
+    """Without ids, reasoning, the description of variables and what was remembered, none of which is compared."""
+    calls = [(call.name, None if call.name == "remember" else call.arguments) for call in message.tool_calls]
+    return message.role, message.text, calls

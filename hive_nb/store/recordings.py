@@ -1,0 +1,168 @@
+"""Recorded model replies, for replay: a JSON Lines file for each cell, by project, with a line for each take.
+
+A take holds the replies and hashes of everything else, so it has none of the data, memories or tool results that
+led to them. docs/replay.md gives the format.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from filelock import FileLock
+from typing_extensions import TypedDict
+
+from hive_nb.errors import HiveError
+from hive_nb.text import one_line
+
+FORMAT = 1
+_HASH = re.compile(r"[0-9a-f]{32}")
+
+
+class RecordedCall(TypedDict):
+    key: str
+    """A hash of the agent's role, task and everything said since."""
+    wanted: str
+    """The model as the user named it; empty if it was the default."""
+    model: str
+    text: str
+    tool_calls: list[dict[str, Any]]
+    depends: dict[str, str | None]
+    """The fingerprint of each `variable:NAME`, `shown:NAME` and `file:PATH` that the reply rests on."""
+    memories: dict[str, str]
+
+
+class Take(TypedDict):
+    format: int
+    cell: str
+    run_id: str
+    session_id: str
+    recorded_at: str
+    answer: str | None
+    """None if the run reached its cap."""
+    live_only: list[str]
+    """The tools that it used which must not be run again from a recording."""
+    approvals: list[str]
+    is_foreign: bool
+    calls: list[RecordedCall]
+
+
+def digest(*parts: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
+
+
+class Recordings:
+    def __init__(self, home: Path, project: Path) -> None:
+        self._home = home
+        self._folder = home / "recordings" / digest(str(project))
+
+    def takes(self, cell: str) -> Iterator[Take]:
+        """Oldest first."""
+        return _read(self._folder / f"{cell}.jsonl")
+
+    def add(self, takes: Iterable[Take]) -> None:
+        """Takes of one cell, or several. Raises OSError."""
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(exist_ok=True)
+        lines: dict[str, list[str]] = {}
+        for take in takes:
+            lines.setdefault(take["cell"], []).append(_line(take))
+        with _lock(self._home):
+            for cell, text in lines.items():
+                with (self._folder / f"{cell}.jsonl").open("a", encoding="utf-8", errors="replace") as file:
+                    file.write("".join(text))
+
+    def note_replayed(self, run_id: str, sources: Collection[str]) -> None:
+        """Which takes a run used, so that exporting that run exports them."""
+        with _lock(self._home), (self._folder / "replayed").open("a", encoding="utf-8") as file:
+            file.write(f"\n{run_id} {' '.join(sources)}")
+
+    def sources_of(self, run_ids: Collection[str]) -> set[str]:
+        log = self._folder / "replayed"
+        entries = [line.split() for line in log.read_text("utf-8").split("\n") if line] if log.exists() else []
+        return {*run_ids, *(source for run_id, *sources in entries if run_id in run_ids for source in sources)}
+
+    def files(self) -> list[Path]:
+        return sorted(self._folder.glob("*.jsonl"))
+
+
+def export_runs(home: Path, project: Path, run_ids: Collection[str], *, memories: bool) -> list[dict[str, Any]]:
+    """The takes that these runs made or used, without the user's approvals. What they remembered goes too."""
+    recordings = Recordings(home, project)
+    wanted = recordings.sources_of(set(run_ids))
+    takes = [take for file in recordings.files() for take in _read(file) if take["run_id"] in wanted]
+    for take in takes:
+        take["approvals"] = []
+        for call in take["calls"]:
+            call["memories"] = {}
+            for tool_call in call["tool_calls"]:
+                if tool_call["name"] == "remember" and not memories:
+                    tool_call["arguments"] = {"text": "[a memory, left out]"}
+    return [dict(take) for take in sorted(takes, key=lambda take: take["recorded_at"])]
+
+
+def import_runs(home: Path, project: Path, entries: Any) -> int:
+    """Add someone else's takes, and return how many were new."""
+    import pydantic
+
+    try:
+        takes = pydantic.TypeAdapter(list[Take]).validate_python(entries, strict=True)
+    except pydantic.ValidationError as error:
+        raise HiveError(f"The recordings are damaged ({one_line(str(error))}). Export them again.") from None
+    if any(take["format"] > FORMAT for take in takes):
+        raise HiveError("The recordings were made by a newer hive-nb. Upgrade hive-nb.")
+    if not all(_HASH.fullmatch(take["cell"]) and re.fullmatch(r"\w+", take["run_id"]) for take in takes):
+        raise HiveError("The recordings are damaged (a cell or run id is not valid). Export them again.")
+    recordings = Recordings(home, project)
+    known = {(cell, take["run_id"]) for cell in {take["cell"] for take in takes} for take in recordings.takes(cell)}
+    new = [take for take in takes if (take["cell"], take["run_id"]) not in known]
+    for take in new:
+        take["approvals"], take["is_foreign"] = [], True
+    recordings.add(new)
+    return len(new)
+
+
+def forget_runs(home: Path, project: Path, run_ids: Collection[str]) -> None:
+    gone = set(run_ids)
+    _drop(home, Recordings(home, project).files(), lambda take: take["run_id"] in gone)
+
+
+def forget_text(home: Path, text: str) -> None:
+    """Delete every take, in any project, in which a model wrote this text."""
+    written = json.dumps(text, ensure_ascii=False)[1:-1]
+    _drop(home, sorted(home.glob("recordings/*/*.jsonl")), lambda take: written in _line(take))
+
+
+def _drop(home: Path, files: list[Path], is_unwanted: Callable[[Take], bool]) -> None:
+    for file in files:
+        with _lock(home):
+            if any(map(is_unwanted, _read(file))):
+                rest = file.with_suffix(".new")
+                with rest.open("w", encoding="utf-8", errors="replace") as kept:
+                    kept.writelines(_line(take) for take in _read(file) if not is_unwanted(take))
+                rest.replace(file)
+
+
+def _lock(home: Path) -> FileLock:
+    return FileLock(home / "recordings" / "lock", timeout=30, mode=0o600)
+
+
+def _line(take: Take) -> str:
+    # The break comes first, so that a line torn by a crash does not take the next one with it.
+    return "\n" + json.dumps(take, ensure_ascii=False, separators=(",", ":"))
+
+
+def _read(file: Path) -> Iterator[Take]:
+    if file.exists():
+        with file.open("rb") as lines:
+            for line in lines:
+                try:
+                    take = json.loads(line)
+                except ValueError:
+                    continue
+                if take["format"] <= FORMAT:
+                    yield take
