@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
 from hive_nb.addons import discovery
 from hive_nb.addons.host import AddonHost
 from hive_nb.addons.manifest import Manifest, manifest_of
@@ -17,6 +19,8 @@ from hive_nb.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
     from hive_nb.hive import Hive
+
+LONGEST_WAIT = 30
 
 
 @dataclass
@@ -45,15 +49,17 @@ class Addons:
 
     def mount(self, addon: Any, config: Mapping[str, Any] | None = None) -> str:
         """Start an addon whose dependencies are mounted. Returns its id. A class is instantiated."""
-        addon = addon() if inspect.isclass(addon) else addon
+        return self._mount(addon() if inspect.isclass(addon) else addon, self._settings(), config or {})
+
+    def _mount(self, addon: Any, settings: Mapping[str, Mapping[str, Any]], config: Mapping[str, Any]) -> str:
         manifest = manifest_of(addon)
         if manifest.id in self._mounted:
             raise HiveError(f"The addon {manifest.id} is mounted already. Unmount it first.")
-        host = AddonHost(manifest.id, {**self._config(manifest.id), **(config or {})}, self._hive, self.registry)
+        host = AddonHost(manifest.id, {**settings.get(manifest.id, {}), **config}, self._hive, self.registry)
         try:
             if missing := [needed for needed in manifest.dependencies if needed not in self._mounted]:
                 raise HiveError(f"it needs {', '.join(missing)}, which is not mounted. Install or fix that first.")
-            settled(addon.initialize(host))
+            _outcome(addon.initialize(host))
         except BaseException as error:
             host.withdraw()
             if isinstance(error, KeyboardInterrupt):
@@ -76,8 +82,8 @@ class Addons:
                 self.unmount(other.manifest.id)
         mounted = self._mounted.pop(addon_id)
         try:
-            settled(getattr(mounted.addon, "shutdown", lambda: None)())
-        except Exception as error:  # noqa: BLE001 (other people's code)
+            _outcome(getattr(mounted.addon, "shutdown", lambda: None)())
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (other people's code)
             self._failures[addon_id] = f"its shutdown failed: {one_line(describe_failure(error), 400)}"
         finally:
             mounted.host.withdraw()
@@ -86,11 +92,15 @@ class Addons:
     def discover(self) -> None:
         """Mount what is installed, each after its dependencies."""
         waiting: dict[str, tuple[Manifest, Any]] = {}
+        settings = self._settings()
+        disabled = {name for name, config in settings.items() if not config.get("enabled", True)}
         for entry in discovery.installed():
-            if self._config(entry.name).get("enabled", True):
+            if entry.name not in disabled:
                 try:
                     addon = loaded() if inspect.isclass(loaded := entry.load()) else loaded
                     manifest = manifest_of(addon)
+                    if manifest.id in disabled:
+                        continue
                     if waiting.setdefault(manifest.id, (manifest, addon))[1] is not addon:
                         raise HiveError(f"another installed addon has its id, {manifest.id}.")
                 except (Exception, SystemExit) as error:  # noqa: BLE001 (other people's code)
@@ -98,7 +108,7 @@ class Addons:
         while ready := [name for name, (manifest, _) in waiting.items() if not waiting.keys() & manifest.dependencies]:
             for name in ready:
                 try:
-                    self.mount(waiting.pop(name)[1])
+                    self._mount(waiting.pop(name)[1], settings, {})
                 except HiveError:
                     continue  # `health` reports it.
         for name in waiting:
@@ -109,22 +119,40 @@ class Addons:
             self.unmount(next(reversed(self._mounted)))
 
     def health(self) -> list[Health]:
-        failed = [Health(name, "down", failure) for name, failure in self._failures.items()]
-        return [*map(_health, list(self._mounted.values())), *failed]
+        """Asking one addon may mount or unmount others, as when a list of servers has changed."""
+        asked: dict[str, Health] = {}
+        while unasked := [mounted for name, mounted in list(self._mounted.items()) if name not in asked]:
+            asked[unasked[0].manifest.id] = _health(unasked[0])
+        failed = [Health(name, "down", failure) for name, failure in list(self._failures.items())]
+        return [*(health for name, health in asked.items() if name in self._mounted), *failed]
 
-    def _config(self, addon_id: str) -> Mapping[str, Any]:
+    def _settings(self) -> Mapping[str, Mapping[str, Any]]:
         try:
-            return dict(self._hive.configuration().settings.addon_settings.get(addon_id, {}))
+            return dict(self._hive.configuration().settings.addon_settings)
         except HiveError:
             return {}  # The run that follows reports the faulty setting.
+
+
+def _outcome(value: Any) -> Any:
+    """What a lifecycle method returned. An async one has a time limit, and cannot end the loop that runs share."""
+
+    async def bounded() -> Any:
+        try:
+            with anyio.move_on_after(LONGEST_WAIT):
+                return await value
+        except SystemExit as error:
+            raise HiveError(f"it raised {error!r}.") from None
+        raise HiveError(f"it took over {LONGEST_WAIT} s.")
+
+    return settled(bounded()) if inspect.isawaitable(value) else value
 
 
 def _health(mounted: _Mounted) -> Health:
     manifest = mounted.manifest
     try:
-        said = settled(getattr(mounted.addon, "health", dict)()) or {}
+        said = _outcome(getattr(mounted.addon, "health", dict)()) or {}
         status, details = str(said.get("status", "ok")), str(said.get("details", ""))
-    except Exception as error:  # noqa: BLE001 (other people's code)
+    except (Exception, SystemExit) as error:  # noqa: BLE001 (other people's code)
         status, details = "down", describe_failure(error)
     return Health(
         manifest.id, status, details or " ".join(filter(None, (manifest.type, manifest.kind, manifest.version)))

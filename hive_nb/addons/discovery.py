@@ -12,7 +12,7 @@ GROUP = "hive_nb.addons"
 
 
 def installed() -> list[EntryPoint]:
-    """By name. `importlib.metadata.entry_points` parses every package's metadata, which takes ten times as long."""
+    """Hive's own first, so that they keep their names. `importlib.metadata.entry_points` would be slower."""
     found: dict[str, EntryPoint] = {}
     for folder in filter(None, sys.path):
         # The working folder may be a stranger's clone, with a package's metadata planted in it.
@@ -21,7 +21,7 @@ def installed() -> list[EntryPoint]:
                 for metadata in _mentioning_addons(folder):
                     for entry in PathDistribution(Path(metadata)).entry_points.select(group=GROUP):
                         found.setdefault(entry.name, entry)
-    return [found[name] for name in sorted(found)]
+    return sorted(found.values(), key=lambda entry: (not entry.value.startswith("hive_nb."), entry.name))
 
 
 def _mentioning_addons(folder: str) -> list[str]:

@@ -26,7 +26,11 @@ class AddonHost:
         """The details are those of `function_tool`."""
         tool = function_tool(function, **details)
         refuse_built_in(tool)
-        self._put("tool", self._registry.tools, tool.name, tool)
+        self._put("tool", self._registry.tools, tool.name, tool, taken=tool.name in self._registry.reserved_tools)
+
+    def reserve_tool(self, name: str) -> None:
+        """Keep other addons from a name that this one gives to a tool run by run."""
+        self._put("tool", self._registry.reserved_tools, name, self.id)
 
     def add_role(
         self,
@@ -52,6 +56,8 @@ class AddonHost:
         self._put("provider", self._registry.providers.table, provider.id, provider, taken=provider.id == "local")
 
     def add_channel(self, name: str, send: Callable[[str], Any]) -> None:
+        if not name or not callable(send):
+            raise HiveError("A channel needs a name and a function that sends one text.")
         self._put("channel", self._registry.channels, name, send)
 
     def expose(self, name: str, value: Any) -> None:
@@ -66,6 +72,8 @@ class AddonHost:
         return hook_id
 
     def extend(self, point: str, handler: Callable[..., Any]) -> None:
+        if not callable(handler):
+            raise HiveError(f"A handler of {point!r} must be a function, not {type(handler).__name__}.")
         handlers, entry = self._registry.handlers[point], (self.id, handler)
         self._while_mounted().callback(handlers.remove, entry)
         handlers.append(entry)
@@ -83,7 +91,8 @@ class AddonHost:
     def _put(self, kind: str, table: MutableMapping[str, Any], name: str, value: Any, *, taken: bool = False) -> None:
         if taken or name in table:
             raise HiveError(f"The {kind} name {name!r} is taken. The addon {self.id} must use another.")
-        self._while_mounted().callback(table.pop, name, None)
+        # The user may have put their own in its place since.
+        self._while_mounted().callback(lambda: name in table and table[name] is value and table.pop(name))
         table[name] = value
 
     def _while_mounted(self) -> ExitStack:

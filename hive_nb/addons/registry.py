@@ -19,6 +19,8 @@ class Registry:
     providers: Providers = field(default_factory=Providers)
     hooks: Hooks = field(default_factory=Hooks)
     tools: dict[str, Tool] = field(default_factory=dict)
+    reserved_tools: dict[str, str] = field(default_factory=dict)
+    """The names of tools that are added run by run, each with its addon's id."""
     roles: dict[str, Role] = field(default_factory=dict)
     channels: dict[str, Callable[[str], Any]] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -21,6 +22,10 @@ _FIELDS: dict[str, type | tuple[type, ...]] = {
     "max_turns": int,
     "model": str,
 }
+# Most front matter is only such lines. They need no YAML parser, which would also refuse a colon in the text.
+_PLAIN_LINE = re.compile(
+    r"^([\w-]+): +(?!(?i:true|false|yes|no|on|off|null) *$)([^\W\d_][^#\n]*)\n(?!\s*^[ \t]+\S)", re.MULTILINE
+)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 
 
@@ -48,7 +53,8 @@ def load_roles(configuration: Configuration, added: Mapping[str, Role], warn: Ca
 
 def is_own_markdown(file: Path, project: Path) -> bool:
     """A link in a cloned project must not turn a private file into a prompt."""
-    return file.is_file() and file.resolve().is_relative_to(project) and file.resolve().suffix == ".md"
+    real = Path(os.path.realpath(file))
+    return os.path.isfile(real) and real.is_relative_to(project) and real.suffix == ".md"  # noqa: PTH113 (never raises)
 
 
 def read_markdown(file: Path) -> str:
@@ -64,15 +70,27 @@ def front_matter(text: str) -> tuple[dict[str, Any], str]:
     found = _FRONT_MATTER.fullmatch(text)
     if not found:
         return {}, text
+    if len(found[1]) > LONGEST_INSTRUCTIONS:
+        raise HiveError(f"its front matter is over {LONGEST_INSTRUCTIONS:,} characters")
+    plain = {name: value.strip() for name, value in _PLAIN_LINE.findall(found[1])}
+    rest = _PLAIN_LINE.sub("\n", found[1])
+    fields = plain | (_from_yaml(rest) if rest.strip() else {})
+    return {str(name).lower().replace("-", "_"): value for name, value in fields.items()}, found[2].strip()
+
+
+def _from_yaml(text: str) -> dict[Any, Any]:
     import yaml
 
     try:
-        fields = yaml.safe_load(found[1]) or {}
-    except (yaml.YAMLError, RecursionError) as error:
+        # A few lines of aliases can stand for gigabytes.
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.SafeLoader)):
+            raise HiveError("its front matter uses a YAML alias; write the value out")
+        fields = yaml.safe_load(text) or {}
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
         raise HiveError(f"its front matter is not YAML ({one_line(str(error))})") from None
     if not isinstance(fields, dict):
         raise HiveError("its front matter must be lines of `name: value`")
-    return {str(name).lower().replace("-", "_"): value for name, value in fields.items()}, found[2].strip()
+    return fields
 
 
 def _role(file: Path) -> Role:
@@ -86,4 +104,6 @@ def _role(file: Path) -> Role:
         raise HiveError("it has no prompt below the front matter")
     if isinstance(listed := fields.get("tools"), str):
         fields["tools"] = re.findall(r"[^,\s]+", listed)
+    elif not all(isinstance(name, str) for name in listed or ()):
+        raise HiveError("tools must list names")
     return new_role(fields.pop("name", file.stem), prompt, **fields)

@@ -1,0 +1,1 @@
+"""Other people's MCP servers as addons. See docs/mcp.md."""
