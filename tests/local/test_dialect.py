@@ -146,6 +146,16 @@ def test_an_unfinished_sentence_gives_way_to_the_output(local, sentence):
     assert local.ask("Rows?", "print(len(sales))", sentence).text == "```text\n3\n```"
 
 
+def test_a_table_is_shown_when_the_sentence_gives_none_of_it(local):
+    result = local.ask("Count by region?", "print(sales.region.value_counts())", "The counts are shown.")
+    assert result.text.startswith("The counts are shown.\n\n```text\nregion\nnorth    2")
+
+
+def test_a_missing_library_is_named_with_how_to_get_it(local):
+    result = local.ask("Is it normal?", "raise ModuleNotFoundError(\"No module named 'scipy'\")")
+    assert "%pip install scipy" in result.error
+
+
 def test_a_follow_up_builds_on_an_earlier_cells_code_and_saves_it(local):
     code = "north = sales[sales.region == 'north']\nprint(len(north))"
     local.ask("How many in the north?", code, "There are 2.", chat_id="a")

@@ -132,8 +132,10 @@ class Dialect:
                 "The output is shown instead.",
                 "warning",
             )
-        is_whole = text and not sentence.is_cut and not text.endswith(":")
-        return self._say(text if is_whole and not unsupported else output)
+        if unsupported or not text or sentence.is_cut or text.endswith(":"):
+            return self._say(output)
+        only_points_at_table = attempt.output.count("\n") > 1 and not re.search(r"\d", text)
+        return self._say(f"{text}\n\n{output}" if only_points_at_table else text)
 
     async def _in_words(self) -> Message:
         if self._variables:
