@@ -27,7 +27,7 @@ def main(report: Callable[..., None], path: str, key: str, context_size: int) ->
     gpus = (kinds.GGML_BACKEND_DEVICE_TYPE_GPU, kinds.GGML_BACKEND_DEVICE_TYPE_IGPU)
     if not any(device["type"] in gpus for device in xllamacpp.get_device_info()):
         # The server notices Stop, and reports progress, only between batches of the prompt.
-        params.n_batch = params.n_ubatch = 32
+        params.n_batch = params.n_ubatch = 16
     try:
         server = xllamacpp.Server(params)
     except RuntimeError:
