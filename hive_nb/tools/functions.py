@@ -80,6 +80,7 @@ def function_tool(
 
 def _from_annotations(function: Callable[..., Any], name: str, skipped: int) -> tuple[dict[str, Any], Checker]:
     import pydantic
+    from pydantic.fields import FieldInfo
 
     fields: dict[str, Any] = {}
     try:
@@ -88,7 +89,7 @@ def _from_annotations(function: Callable[..., Any], name: str, skipped: int) -> 
                 raise TypeError(f"{parameter} cannot be passed by name.")
             kind = Any if parameter.annotation is parameter.empty else parameter.annotation
             default = ... if parameter.default is parameter.empty else parameter.default
-            if isinstance(default, pydantic.fields.FieldInfo):
+            if isinstance(default, FieldInfo):
                 kind, default = Annotated[kind, default], ...
             # Aliases, since names such as `schema` and `copy` are pydantic's own.
             fields[f"argument_{len(fields)}"] = (kind, pydantic.Field(default, alias=parameter.name))
