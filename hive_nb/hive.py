@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
@@ -105,6 +106,22 @@ class Hive(Settings):
         await Follower(job, options).afollow()
         return job.result
 
+    def map(self, prompt: str, items: Any, **options: Unpack[Options]) -> pd.DataFrame:
+        """One worker for each row, value or file. The frame has the items' index, `hive_error` and `hive_cost`.
+
+        A run that ends early still returns its frame, with a warning. Raises `HiveError` if it could not start.
+        """
+        if items is None:
+            raise HiveError("There is nothing to map over. Give a DataFrame, a Series, a list or file paths.")
+        options["each"] = items
+        result = self.dispatch(prompt, **options)
+        if result.value is None:
+            raise HiveError(result.error)
+        if not result.success:
+            warnings.warn(str(result.error), stacklevel=2)
+        frame: pd.DataFrame = result.value
+        return frame
+
     def stream(self, prompt: str, **options: Unpack[Options]) -> Iterator[Event]:
         """Run a task and yield its events, the last being `RunFinished`. Leaving the loop stops the run."""
         from hive_nb.runner.callbacks import Follower
@@ -137,8 +154,14 @@ class Hive(Settings):
             configuration = self.configuration(options.get("cwd"), overrides)
             configuration.teach(self._parts.redact)
             models = self._models(configuration)
-            assembly = Assembly(job, self._parts, configuration, models, prompt, options, self.namespace, self.cells)
-            job.launch(Execution(assembly).run)
+            request = (job, self._parts, configuration, models, prompt, options, self.namespace, self.cells)
+            if "each" in options:
+                from hive_nb.each.assembly import EachAssembly
+                from hive_nb.each.execution import EachExecution
+
+                EachExecution(EachAssembly(*request)).launch()
+            else:
+                Execution(Assembly(*request)).launch()
         except HiveError as error:
             job.result.error = self._parts.redact(str(error))
             job.finish()

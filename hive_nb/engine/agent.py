@@ -66,6 +66,7 @@ class Agent:
         self.status: Status | None = None
         self.text = ""
         self.error: str | None = None
+        self.failure: Exception | None = None
         self.flags: list[str] = []
         """What the coordinator must hear, whatever this agent says in its report."""
         self.last_sign = monotonic()
@@ -82,6 +83,7 @@ class Agent:
         self.run.emit(
             AgentStarted(self.id, self.parent.id if self.parent else None, self.role.name, self.model_name, self.task)
         )
+        self.run.running[self.id] = self
         try:
             with self._scope:
                 async with self.run.team.place_for(self):
@@ -92,14 +94,13 @@ class Agent:
         except CapReached as error:
             self.status, self.error = "capped", str(error)
         except Exception as error:  # noqa: BLE001 (one agent's fault must not sink the others)
-            self.status, self.error = "failed", self.run.redact(describe_failure(error))
+            self.status, self.error, self.failure = "failed", self.run.redact(describe_failure(error)), error
         finally:
             if self.status is None:
                 self.status, self.error = "stopped", "Stopped."
             with anyio.CancelScope(shield=True):
-                if self._caller:
-                    await self._caller.model.aclose()
-                await self.run.host.release(self)
+                await self.run.host.release(self, self._caller.model if self._caller else None)
+            del self.run.running[self.id]
             self.run.emit(AgentFinished(self.id, self.status, self.text, self.error))
 
     async def _loop(self, task: Message) -> None:

@@ -18,6 +18,8 @@ class AnswerFormat:
     """A JSON Schema whose top is an object."""
     parse: Callable[[str], Any]
     """The validated value, or `InvalidAnswer`."""
+    fields: tuple[str, ...]
+    """The names of the value's fields, if it is a record."""
 
     @property
     def instructions(self) -> str:

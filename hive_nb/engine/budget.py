@@ -10,7 +10,7 @@ from typing import Protocol
 
 import anyio
 
-from hive_nb.engine.model import Model
+from hive_nb.engine.model import Model, ModelUnusable
 from hive_nb.engine.usage import dollars
 from hive_nb.errors import HiveError
 
@@ -106,7 +106,7 @@ class Budget:
         """Room for one call. `sharers` agents want to call at once; the output limit will exceed `more_than`."""
         rates = model.highest_rates(input_tokens)
         if rates is None and self._needs_prices:
-            raise HiveError(
+            raise ModelUnusable(
                 f"A dollar budget cannot be enforced: the price of {model.name} is unknown. Set it in USD per "
                 f'million input and output tokens: %config Hive.prices = {{"{model.name}": [1.0, 4.0]}}'
             )

@@ -144,6 +144,19 @@ class Progress(Event):
 
 
 @dataclass(slots=True)
+class ItemsDone(Event):
+    """How far a run over items has got. It stands in for its workers' own events."""
+
+    done: int
+    failed: int
+    total: int
+    usage: Usage
+    cost: Cost
+    projected_cost: float | None
+    seconds_left: float | None
+
+
+@dataclass(slots=True)
 class FileSent(Event):
     agent: str
     path: Path

@@ -67,6 +67,10 @@ class ModelError(HiveError):
         self.usage = usage
 
 
+class ModelUnusable(ModelError):
+    """Every other request would fail too, as with a bad key, an empty account or a wrong address."""
+
+
 class Listener(Protocol):
     """Hears one attempt as it goes. Every call is also a sign of life for the stall watch."""
 

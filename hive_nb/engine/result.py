@@ -65,6 +65,7 @@ class Tally:
 
     def __init__(self, result: Result) -> None:
         self._result = result
+        self.keeps_steps = True
         self._latest_step: dict[str, Step] = {}
 
     def __call__(self, event: Event) -> None:
@@ -75,6 +76,8 @@ class Tally:
                 result.cost += event.cost
                 result.estimated |= event.estimated
                 result.replayed_calls += event.replayed
+            case _ if not self.keeps_steps:
+                pass
             case MessageAdded(agent, message) if message.role == "assistant" and message.model:
                 self._latest_step[agent] = Step(agent, message.text, message.tool_calls)
                 result.steps.append(self._latest_step[agent])

@@ -135,6 +135,11 @@ BUILT_IN_ROLES["planner"] = BUILT_IN_ROLES["plan"]
 BUILT_IN_TOOLS = frozenset(tool for role in BUILT_IN_ROLES.values() for tool in role.tools) - {ADDED_TOOLS}
 
 
-def system_prompt(role_prompt: str, additions: Sequence[str], instructions: str) -> str:
-    parts = (GROUND_RULES, role_prompt, *additions, instructions and f"{INSTRUCTIONS_HEADING}\n{instructions}")
+def system_prompt(role_prompt: str, additions: Sequence[str], instructions: str, *, has_tools: bool) -> str:
+    parts = (
+        GROUND_RULES * has_tools,
+        role_prompt,
+        *additions,
+        instructions and f"{INSTRUCTIONS_HEADING}\n{instructions}",
+    )
     return "\n\n".join(part for part in parts if part)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Protocol
@@ -38,7 +39,8 @@ class Host(Protocol):
     async def brief(self, agent: Agent, history: Sequence[Message]) -> str:
         """What an agent is told before its task."""
 
-    async def release(self, agent: Agent) -> None: ...
+    async def release(self, agent: Agent, model: Model | None) -> None:
+        """The agent has ended. `model` is the one that it opened."""
 
     def note_irreversible(self, tool: str) -> None:
         """A tool is about to do something that undo cannot reverse."""
@@ -72,23 +74,32 @@ class Run:
     is_listed: Callable[[Tool], bool]
     team: Team = field(init=False)
     lead: Agent | None = field(init=False, default=None)
+    running: dict[str, Agent] = field(init=False, default_factory=dict)
+    withheld_parameters: frozenset[str] = frozenset()
+    """Write parameters that no agent of this run may use."""
 
     async def execute(self, role: Role, task: str, history: Sequence[Message]) -> None:
-        """Run the lead agent to its end. No worker outlives it."""
-        async with anyio.create_task_group() as tasks:
-            self.team = Team(tasks, self.max_workers)
+        """Run the lead agent to its end."""
+        async with self.supervised():
             self.tools |= {tool.name: tool for tool in self.team.tools(self.roles)}
             self.lead = Agent(self, role.name, role, task)
-            tasks.start_soon(self._watch, self.lead)
             await self.lead.work(history)
+
+    @asynccontextmanager
+    async def supervised(self) -> AsyncIterator[None]:
+        """Agents work inside this block, and no worker outlives it."""
+        async with anyio.create_task_group() as tasks:
+            self.team = Team(tasks, self.max_workers)
+            tasks.start_soon(self._watch)
+            yield
             tasks.cancel_scope.cancel()
 
-    async def _watch(self, lead: Agent) -> None:
+    async def _watch(self) -> None:
         """Send heartbeats, and abort an agent whose model or tool has gone silent."""
         while True:
             await anyio.sleep(min(HEARTBEAT_SECONDS, self.stall_timeout / 4))
             now = monotonic()
-            running = [agent for agent in (lead, *self.team.workers.values()) if agent.status is None]
+            running = [agent for agent in self.running.values() if agent.status is None]
             for agent in running:
                 in_tool = agent.is_watched and bool(agent.messages[-1].tool_calls)
                 # Waiting for a person is no stall.

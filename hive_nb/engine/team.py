@@ -28,6 +28,8 @@ class Team:
         self._tasks = tasks
         self._max_workers = max_workers
         self._places = anyio.Semaphore(max_workers)
+        self.lanes = 0
+        """In a run over items: how many are worked on at once."""
         self._unfinished = 0
         self._unreported: dict[str, anyio.Event] = {}
         self._cap_error: str | None = None
@@ -35,7 +37,7 @@ class Team:
     @property
     def busy(self) -> int:
         """How many workers are at work, or about to be."""
-        return min(self._unfinished, self._max_workers)
+        return self.lanes or min(self._unfinished, self._max_workers)
 
     def place_for(self, agent: Agent) -> AbstractAsyncContextManager[object]:
         return self._places if agent.parent else nullcontext()

@@ -28,10 +28,10 @@ STOPPED = ToolResult("Stopped before it finished.", is_error=True)
 class Toolbox:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
-        self.offered = {name: tool for name, tool in agent.run.tools.items() if not self._refusal(tool)}
-        self.specs = [
-            tool.spec(read_only=agent.read_only) for tool in self.offered.values() if agent.run.is_listed(tool)
-        ]
+        self.offered = {
+            name: tool for name, tool in agent.run.tools.items() if agent.role.tools and not self._refusal(tool)
+        }
+        self.specs = [tool.spec(self._withheld(tool)) for tool in self.offered.values() if agent.run.is_listed(tool)]
 
     async def carry_out(self, calls: Sequence[ToolCall]) -> None:
         """Run the calls in order, parallel ones together. Each gets exactly one result, even on a stop."""
@@ -109,9 +109,14 @@ class Toolbox:
 
     def _within_rights(self, tool: Tool, given: dict[str, Any] | str) -> dict[str, Any]:
         arguments = tool.checked(given)
-        if self._agent.read_only and (used := sorted(name for name in tool.write_parameters if arguments.get(name))):
-            raise ToolError(f"Refused: {self._why_read_only()}, so it cannot use {' or '.join(used)}. Nothing ran.")
+        if used := sorted(name for name in self._withheld(tool) if arguments.get(name)):
+            why = self._why_read_only() if self._agent.read_only else "this worker has only its item"
+            raise ToolError(f"Refused: {why}, so it cannot use {' or '.join(used)}. Nothing ran.")
         return arguments
+
+    def _withheld(self, tool: Tool) -> frozenset[str]:
+        agent = self._agent
+        return tool.write_parameters if agent.read_only else tool.write_parameters & agent.run.withheld_parameters
 
     def _refusal(self, tool: Tool) -> str | None:
         agent = self._agent

@@ -58,10 +58,10 @@ class Tool:
     repeatable: bool = False
     """Running it again is harmless, so a run that used it can be replayed."""
 
-    def spec(self, *, read_only: bool) -> ToolSpec:
+    def spec(self, withheld: frozenset[str]) -> ToolSpec:
         schema = self.parameters
-        if read_only and self.write_parameters:
-            shown = {k: v for k, v in schema["properties"].items() if k not in self.write_parameters}
+        if withheld & schema.get("properties", {}).keys():
+            shown = {k: v for k, v in schema["properties"].items() if k not in withheld}
             schema = {**schema, "properties": shown}
         return ToolSpec(self.name, self.description, schema)
 

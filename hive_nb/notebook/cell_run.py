@@ -16,7 +16,7 @@ from hive_nb.views.terminal import TerminalView
 
 def run_in_cell(
     shell: Any, hive: Hive, prompt: str, *, quiet: bool = False, background: bool = False, **options: Any
-) -> None:
+) -> Result:
     """A run that does not succeed fails the cell, so that Run All halts."""
     show_answer = not (quiet and "out" in options)
     options["follow_up"] = True
@@ -39,7 +39,7 @@ def run_in_cell(
             output.open(live=interactive and (background or not quiet))
             if background:
                 threading.Thread(target=output.follow, name="hive-background", daemon=True).start()
-                return
+                return job.result
             output.follow()
         except BaseException as error:
             _stop(job)
@@ -48,6 +48,7 @@ def run_in_cell(
         result = job.result
     if not result.success:
         raise HiveError(result.error)
+    return result
 
 
 def _in_terminal(hive: Hive, prompt: str, view: TerminalView, options: dict[str, Any]) -> Result:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
@@ -45,28 +46,34 @@ class HiveMagics(Magics):
 
     @no_var_expand
     @line_cell_magic
-    def hive(self, line: str, cell: str | None = None) -> None:
+    def hive(self, line: str, cell: str | None = None) -> pd.DataFrame | None:
         body = (cell or "").strip("\n").rstrip()
         options, text = parse(line, has_body=bool(body))
         if options.pop("help", False):
             print(HELP)
-            return
+            return None
         from hive_nb.notebook.cell_run import run_in_cell
 
         if options.pop("fresh", False):
             options["replay"] = "off"
-        if "schema" in options:
-            options["schema"] = self._evaluated("--schema", options["schema"])
+        for name in options.keys() & {"schema", "each", "client"}:
+            options[name] = self._evaluated(f"--{name}", options[name])
         prompt = "\n".join(filter(None, (text, body)))
-        run_in_cell(self.shell, self._hive, prompt, cell_id=self._cells.next_turn_id(), **options)
+        result = run_in_cell(self.shell, self._hive, prompt, cell_id=self._cells.next_turn_id(), **options)
+        return result.value if "each" in options and "out" not in options else None
 
     hive.__doc__ = HELP
 
     def _evaluated(self, option: str, expression: str) -> Any:
+        if option == "--each" and re.fullmatch(r"[^\[(]*[*/][^\])]*", expression):
+            return expression  # A folder or a pattern of files.
         try:
-            return self.shell.ev(expression)
+            value = self.shell.ev(expression.removeprefix("@"))
         except Exception as error:  # noqa: BLE001 (the user's own expression)
             raise HiveError(f"{option} {expression}: {describe_failure(error)}. Define it in a cell first.") from None
+        if value is None:
+            raise HiveError(f"{option} {expression}: it is None. Give it a value first.")
+        return value
 
     @no_var_expand
     @line_cell_magic

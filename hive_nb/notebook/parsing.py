@@ -34,7 +34,7 @@ def parse(line: str, *, has_body: bool) -> tuple[dict[str, Any], str]:
             options[flag.option] = True
             continue
         # Above a body, the rest of the line cannot be the prompt, so a text needs no quotes.
-        unquoted = _WORDS_UP_TO_AN_OPTION if has_body and flag.value in ("TEXT", "FOLDER", "TYPE") else _WORD
+        unquoted = _WORDS_UP_TO_AN_OPTION if has_body and flag.value in ("TEXT", "FOLDER", "TYPE", "ITEMS") else _WORD
         value = _QUOTED.match(line) or unquoted.match(line)
         if value is None:
             raise HiveError(f"{flag.name} needs a value: {flag.name} {flag.value}")

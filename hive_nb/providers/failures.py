@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from hive_nb.engine.model import ModelError
+from hive_nb.engine.model import ModelError, ModelUnusable
 from hive_nb.providers.endpoint import Endpoint, shown
 from hive_nb.redaction import MASK, Redactor
 from hive_nb.text import one_line
@@ -41,7 +41,7 @@ class RateLimited(ModelError):
     """The provider is busy or wants fewer requests, so all of its agents wait."""
 
 
-class Unreachable(ModelError):
+class Unreachable(ModelUnusable):
     """Nothing accepted the connection."""
 
 
@@ -97,13 +97,13 @@ def explain(complaint: Complaint, endpoint: Endpoint, url: str, redact: Redactor
 
     if 300 <= code < 400:
         target = one_line(redact(shown(complaint.headers.get("location", "another address"))))
-        return ModelError(f"{shown(url)} redirects to {target}, and Hive follows no redirect. Correct base_url.")
+        return ModelUnusable(f"{shown(url)} redirects to {target}, and Hive follows no redirect. Correct base_url.")
     if code == 401 or complaint.mentions(_BAD_KEY):
         if not endpoint.key:
-            return ModelError(f"{who} wants a key {said}. Set {endpoint.key_source}.")
-        return ModelError(f"{who} refused the key {said}. Check {endpoint.key_source}.")
+            return ModelUnusable(f"{who} wants a key {said}. Set {endpoint.key_source}.")
+        return ModelUnusable(f"{who} refused the key {said}. Check {endpoint.key_source}.")
     if code == 402 or complaint.mentions(_NO_MONEY):
-        return ModelError(f"{who} says that the credit or quota is used up {said}. Add more, or change model.")
+        return ModelUnusable(f"{who} says that the credit or quota is used up {said}. Add more, or change model.")
     if complaint.is_overflow:
         return ModelError(
             f"The conversation is too long for {endpoint.name} {said}. Shorten it or start a new session.",
@@ -111,11 +111,11 @@ def explain(complaint: Complaint, endpoint: Endpoint, url: str, redact: Redactor
         )
     if code in (200, 400, 404, 422) and complaint.mentions(_UNKNOWN_MODEL):
         pull = f", or run: ollama pull {endpoint.model}" if endpoint.provider.id == "ollama" else ""
-        return ModelError(f"{who} has no model {endpoint.model!r} {said}. Check its name{pull}.")
+        return ModelUnusable(f"{who} has no model {endpoint.model!r} {said}. Check its name{pull}.")
     if code in (404, 405):
-        return ModelError(f"Nothing is served at {shown(url)} {said}. {address_advice(endpoint)}")
+        return ModelUnusable(f"Nothing is served at {shown(url)} {said}. {address_advice(endpoint)}")
     if code == 407:
-        return ModelError(f"The proxy wants a login {said}. Put it in HTTPS_PROXY or HTTP_PROXY.")
+        return ModelUnusable(f"The proxy wants a login {said}. Put it in HTTPS_PROXY or HTTP_PROXY.")
     if code == 403:
         return ModelError(f"{who} denied access {said}. Check that this key may use {endpoint.model}.")
 
@@ -154,12 +154,12 @@ def explain_connection(error: BaseException, url: str, proxy: str, redact: Redac
     where = shown(url) + (f" through the proxy {shown(proxy)}" if proxy else "")
     for cause in causes:
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return ModelError(
+            return ModelUnusable(
                 f"The certificate of {where} is not trusted ({cause.verify_message.rstrip('.')}). If your "
                 "organisation has its own CA, name its PEM file in SSL_CERT_FILE or REQUESTS_CA_BUNDLE."
             )
         if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER":
-            return ModelError(f"{where} does not speak TLS. Try http:// in place of https://.")
+            return ModelUnusable(f"{where} does not speak TLS. Try http:// in place of https://.")
     reason = one_line(redact(str(error))) or "timed out"
     advice = "Check the proxy, or list the host in NO_PROXY" if proxy else "Check the address and that it is up"
     return Unreachable(f"Cannot connect to {where} ({reason}). {advice}.", retryable=True)

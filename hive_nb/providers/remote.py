@@ -84,6 +84,12 @@ class RemoteModel:
         wanted: int = self._route.configuration.settings.max_output_tokens
         return min(wanted, self._route.provider.max_output or wanted)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What another process needs to open this model."""
+        endpoint = self._route.endpoint
+        return {"model": self.name, "base_url": endpoint.base_url, "api_key": endpoint.key}
+
     def cost(self, usage: Usage) -> Cost:
         price = self._route.price
         return price.cost(usage, datetime.now(UTC)) if price else Cost()

@@ -46,7 +46,7 @@ def answer_format(kind: Any) -> AnswerFormat:
                 problems.append(error.errors()[:10])
         raise InvalidAnswer("; ".join(f"{'.'.join(map(str, e['loc'])) or 'answer'}: {e['msg']}" for e in problems[0]))
 
-    return AnswerFormat(schema, parse)
+    return AnswerFormat(schema, parse, () if is_wrapped else tuple(schema["properties"]))
 
 
 def _readings(text: str, is_wrapped: bool) -> Iterator[str]:

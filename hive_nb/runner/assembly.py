@@ -32,7 +32,7 @@ from hive_nb.runner.options import Options
 from hive_nb.runner.parts import Parts, new_conversation
 from hive_nb.runner.replay import Shelf, Tape
 from hive_nb.store.ledger import DailyCap
-from hive_nb.store.recordings import Recordings, digest
+from hive_nb.store.recordings import Recordings, Take, digest
 from hive_nb.store.sessions import named_conversation
 from hive_nb.store.store import store_at
 from hive_nb.text import did_you_mean
@@ -75,23 +75,20 @@ class Assembly:
 
         self.changes = RunChanges()
         self.is_scratch = "variables" in options or namespace is None
-        variables = dict(options.get("variables", {})) if self.is_scratch or namespace is None else namespace
-        self.draft = parts.workspace.draft(variables, configuration, self.redact, self.changes)
+        self.namespace = dict(options.get("variables", {})) if self.is_scratch or namespace is None else namespace
+        self.draft = parts.workspace.draft(self._visible_variables(), configuration, self.redact, self.changes)
         self._description = self.draft.describe(prompt)  # This teaches the redactor, so it comes first.
         self.prompt = self.redact(prompt)
 
         self.recordings = Recordings(configuration.home, configuration.project)
         self.cell = self._cell_key()
         self.serves_once = bool(options.get("follow_up")) and "cell_id" not in options
-        # Cells replay by default; a program does only when it asks.
-        mode = self.settings.replay if options.get("follow_up") or "replay" in configuration.given else "off"
-        spent = parts.served if self.serves_once and mode == "auto" else ()
-        takes = () if mode == "off" else self.recordings.takes(self.cell)
-        self._shelf = Shelf(take for take in takes if take["run_id"] not in spent)
-        self.tape = Tape(mode, self._shelf, Evidence(self.draft), self.conversation.id)
+        mode, self.evidence = self._replay_mode(), Evidence(self.draft)
+        self._shelf = Shelf(self._takes(mode))
+        self.tape = Tape(mode, self._shelf, self.evidence, self.conversation.id)
         recorded = self._shelf.latest["calls"][0] if self._shelf.latest and self._shelf.latest["calls"] else None
         self.models = ModelChoice(
-            models, self.settings, self.role, options.get("model", ""), recorded, offline=mode == "only"
+            models, self.settings, self.role, self._wanted_model(), recorded, offline=mode == "only"
         )
 
         tools = built_in_tools(configuration, self.draft, self.changes, cells, dict(parts.registry.channels))
@@ -149,7 +146,8 @@ class Assembly:
         own = "" if agent.parent else self.options.get("system", "")
         form = agent.answer_format.instructions if agent.answer_format else ""
         wishes = "\n\n".join(filter(None, (own, self._instructions)))
-        return self.redact(system_prompt("" if own else agent.role.prompt, [*self.setup.instructions, form], wishes))
+        role_prompt, additions = "" if own else agent.role.prompt, [*self.setup.instructions, form]
+        return self.redact(system_prompt(role_prompt, additions, wishes, has_tools=bool(agent.role.tools)))
 
     async def brief(self, agent: Agent, history: Sequence[Message]) -> str:
         variables = await to_thread.run_sync(self.draft.describe, agent.task) if agent.parent else self._description
@@ -159,7 +157,9 @@ class Assembly:
         self.tape.begin(agent, history, wanted or self.models.lead_wanted, memories)
         return self.redact("\n\n".join(filter(None, (*(briefing.text for briefing in briefings), variables))))
 
-    async def release(self, agent: Agent) -> None:
+    async def release(self, agent: Agent, model: Model | None) -> None:
+        if model:
+            await model.aclose()
         await self.draft.release(agent.id)
 
     def note_irreversible(self, tool: str) -> None:
@@ -176,6 +176,23 @@ class Assembly:
             )
         role = self._roles[name]
         return replace(role, max_turns=self.options.get("max_turns", role.max_turns))
+
+    def _wanted_model(self) -> str:
+        return self.options.get("model", "")
+
+    def _visible_variables(self) -> MutableMapping[str, Any]:
+        return self.namespace
+
+    def _replay_mode(self) -> str:
+        """Cells replay by default; a program does only when it asks."""
+        is_wanted = self.options.get("follow_up") or "replay" in self.configuration.given
+        return str(self.settings.replay) if is_wanted else "off"
+
+    def _takes(self, mode: str) -> list[Take]:
+        spent = self.parts.served if self.serves_once and mode == "auto" else ()
+        return (
+            [] if mode == "off" else [take for take in self.recordings.takes(self.cell) if take["run_id"] not in spent]
+        )
 
     def _answer_format(self) -> AnswerFormat | None:
         if "schema" not in self.options:
@@ -195,7 +212,16 @@ class Assembly:
         folder = os.path.relpath(self.configuration.cwd, self.configuration.project)
         schema = self.answer_format and self.answer_format.schema
         is_read_only = self.settings.approve == "never"
-        return digest(self.prompt, self.role.name, options, folder, schema, is_read_only, self._instructions)
+        return digest(
+            self.prompt,
+            "each" in self.options,
+            self.role.name,
+            options,
+            folder,
+            schema,
+            is_read_only,
+            self._instructions,
+        )
 
     def _is_listed(self, tool: Tool) -> bool:
         """The visibility gate."""

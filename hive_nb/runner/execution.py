@@ -8,7 +8,6 @@ from time import monotonic
 import anyio
 from anyio import to_thread
 
-from hive_nb.engine.agent import Agent
 from hive_nb.engine.conversation import Turn
 from hive_nb.engine.events import RunFinished, RunStarted
 from hive_nb.engine.messages import Message
@@ -18,6 +17,7 @@ from hive_nb.runner import preparation
 from hive_nb.runner.announcer import Announcer
 from hive_nb.runner.assembly import Assembly
 from hive_nb.store.recorder import Recorder
+from hive_nb.workspace.workspace import Draft
 
 HOOKS_AFTER_STOP_SECONDS = 0.4
 
@@ -26,9 +26,13 @@ class Execution:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly, self._job, self._result = assembly, assembly.job, assembly.job.result
         self._result.model = assembly.models.lead
-        assembly.store.begin_run()
+        self._history = assembly.conversation.history(assembly.options.get("cell_id"))
 
-    async def run(self, stop: anyio.CancelScope) -> None:
+    def launch(self) -> None:
+        self._assembly.store.begin_run()
+        self._job.launch(self._run_with_hooks)
+
+    async def _run_with_hooks(self, stop: anyio.CancelScope) -> None:
         assembly, job = self._assembly, self._job
         hooks = assembly.parts.registry.hooks
         announcer = Announcer(hooks, assembly.warn, run_id=job.result.run_id, session_id=assembly.conversation.id)
@@ -62,14 +66,13 @@ class Execution:
         job.listeners.append(recorder)
         job.emit(RunStarted(result.run_id, assembly.prompt, result.model, assembly.settings.budget))
         job.run = run = assembly.new_run()
-        history = assembly.conversation.history(cell_id)
         try:
             with stop:
                 async with anyio.create_task_group() as beside:
                     beside.start_soon(assembly.draft.warm)
                     if assembly.role.tools:
                         await preparation.prepare(assembly.setup, list(assembly.parts.registry.handlers["run"]))
-                    await run.execute(assembly.role, assembly.prompt, history)
+                    await self._work(run)
                     beside.cancel_scope.cancel()
             await self._conclude(run)
         except Exception as error:  # noqa: BLE001 (a failure comes back as a result)
@@ -79,14 +82,16 @@ class Execution:
         result.changes = {change.name: change.summary for change in assembly.changes.reversible}
         result.irreversible = list(assembly.changes.irreversible)
         assembly.parts.undo.add(assembly.changes, assembly.settings.undo_memory * 2**20)
-        turn = self._turn(run.lead, len(history)) if run.lead else None
-        if turn:
+        if turn := self._turn(run):
             assembly.conversation.record(turn)
         self._report_replay()
         result.duration = monotonic() - job.started_at
         recorder.finish(result, turn)
         for problem in await to_thread.run_sync(self._save, run):
             assembly.warn(problem)
+
+    async def _work(self, run: Run) -> None:
+        await run.execute(self._assembly.role, self._assembly.prompt, self._history)
 
     async def _conclude(self, run: Run) -> None:
         """Only a run that succeeded, with every approval that it needed, changes a variable."""
@@ -101,15 +106,22 @@ class Execution:
         elif unapproved := run.approvals.failure():
             result.status, result.error = "failed", unapproved
         else:
-            out = {assembly.options["out"]: lead.value} if "out" in assembly.options else {}
-            files = len(assembly.changes.reversible)
-            result.variables = await to_thread.run_sync(assembly.draft.commit, out)
-            if assembly.is_scratch:
-                del assembly.changes.reversible[files:]
+            await self._bind(assembly.draft, lead.value)
             result.status, result.value, result.code = "done", lead.value, assembly.draft.code()
 
-    def _turn(self, lead: Agent, history_length: int) -> Turn:
-        result, start = self._result, 0 if lead.compacted else history_length
+    async def _bind(self, draft: Draft, answer: object) -> None:
+        assembly = self._assembly
+        out = {assembly.options["out"]: answer} if "out" in assembly.options else {}
+        files = len(assembly.changes.reversible)
+        if out or draft.ledger.kept:
+            self._result.variables = await to_thread.run_sync(draft.commit, out)
+        if assembly.is_scratch:
+            del assembly.changes.reversible[files:]
+
+    def _turn(self, run: Run) -> Turn | None:
+        if (lead := run.lead) is None:
+            return None
+        result, start = self._result, 0 if lead.compacted else len(self._history)
         if not result.success and any(message.role == "assistant" for message in lead.turn):
             lead.add(Message("assistant", f"[This turn did not succeed, so nothing was kept. {result.error}]"))
         return Turn(self._assembly.options.get("cell_id"), tuple(lead.messages[start:]), lead.compacted)

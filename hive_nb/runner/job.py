@@ -32,7 +32,8 @@ class Job:
     def __init__(self) -> None:
         self.result = Result(os.urandom(8).hex())
         """Complete once the job has finished."""
-        self.listeners: list[Callable[[Event], None]] = [Tally(self.result)]
+        self.tally = Tally(self.result)
+        self.listeners: list[Callable[[Event], None]] = [self.tally]
         """Called on the engine's thread with every event but the deltas. They must be quick."""
         self.all_events = True
         """False delivers only `Asked` and `RunFinished`, which spares the reader being woken."""
@@ -122,10 +123,14 @@ class Job:
         self._reactions.clear()
         self.finished.set()
 
-    def emit(self, event: Event) -> None:
+    def note(self, event: Event) -> None:
+        """Tell the listeners, but not the reader."""
         if type(event) is not TextDelta and type(event) is not ReasoningDelta:
             for listener in self.listeners:
                 listener(event)
+
+    def emit(self, event: Event) -> None:
+        self.note(event)
         if self.all_events or type(event) is Asked or type(event) is RunFinished:
             self._deliver(event)
 

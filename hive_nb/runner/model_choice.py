@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from hive_nb.engine.model import Model
+from hive_nb.engine.model import Model, ModelUnusable
 from hive_nb.engine.roles import Role
 from hive_nb.errors import HiveError
 from hive_nb.providers.models import Models
@@ -56,7 +56,7 @@ class ModelChoice:
         except HiveError as error:
             if not self._recorded:
                 raise
-            raise HiveError(
+            raise ModelUnusable(
                 f"Something differs from the recording, and its model {name} is out of reach: {error} "
                 "To ask another model, add --fresh."
             ) from None

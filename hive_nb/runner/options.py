@@ -30,6 +30,8 @@ class Options(TypedDict, total=False):
     approve: str
     replay: str
     schema: Any
+    each: Any
+    client: Any
     out: str
     session: str
     max_turns: int
@@ -74,6 +76,8 @@ def check(options: Options) -> None:
 
     if "out" in options and (not options["out"].isidentifier() or iskeyword(options["out"])):
         raise HiveError(f"--out needs a name for a Python variable, not {options['out']!r}.")
+    if "client" in options and "each" not in options:
+        raise HiveError("--client spreads the items of --each over a Dask cluster. Add --each, or leave it out.")
     turns = options.get("max_turns", 1)
     if not isinstance(turns, int) or turns < 1:
         raise HiveError(f"--max-turns needs a whole number of 1 or more, not {turns!r}.")

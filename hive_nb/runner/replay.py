@@ -12,7 +12,7 @@ from hive_nb.engine.messages import Message, ToolCall
 from hive_nb.engine.roles import BUILT_IN_ROLES
 from hive_nb.errors import HiveError
 from hive_nb.store.recordings import FORMAT, RecordedCall, Take, digest
-from hive_nb.workspace.workspace import in_thread
+from hive_nb.threads import in_thread
 
 if TYPE_CHECKING:
     from hive_nb.engine.agent import Agent
@@ -53,9 +53,10 @@ class _Track:
 
 
 class Tape:
-    """One run's replay and recording. `mode` is `auto`, `only` or `off`."""
+    """One run's replay and recording. `mode` is `auto`, `only` or `off`. With `resumes`, no finished work is redone."""
 
-    def __init__(self, mode: str, shelf: Shelf, evidence: Evidence, session_id: str) -> None:
+    def __init__(self, mode: str, shelf: Shelf, evidence: Evidence, session_id: str, *, resumes: bool = False) -> None:
+        self._shows_live_only = mode == "only" or resumes
         self.mode, self._shelf, self._evidence, self._session_id = mode, shelf, evidence, session_id
         self._tracks: dict[str, _Track] = {}
         self._calls: list[RecordedCall] = []
@@ -92,7 +93,7 @@ class Tape:
         for call, take in self._shelf.candidates(track.key):
             if found := await self._difference(track, call, take):
                 difference = found
-            elif take["live_only"] and self.mode == "auto":
+            elif take["live_only"] and not (self._shows_live_only and take["answer"]):
                 break
             elif take["live_only"]:
                 if not (found := await self._changed({k: v for c in take["calls"] for k, v in c["depends"].items()})):
@@ -134,7 +135,9 @@ class Tape:
         )
         track.evidence = {*new, *(piece for call in reply.tool_calls for piece in self._note_call(agent, call))}
 
-    def take(self, cell: str, run_id: str, answer: str | None, approvals: Iterable[str], out: str | None) -> Take:
+    def take(
+        self, cell: str, run_id: str, answer: str | None, approvals: Iterable[str], out: str | None, item: str = ""
+    ) -> Take:
         # A name that the run only wrote, as in "save it as summary", is no input to it.
         written = {f"variable:{name}" for name in {*self._kept, out} if not self._evidence.was_read(name)}
         written |= {f"shown:{name}" for name in {*self._kept, out}}
@@ -143,6 +146,7 @@ class Tape:
         return Take(
             format=FORMAT,
             cell=cell,
+            item=item,
             run_id=run_id,
             session_id=self._session_id,
             recorded_at=datetime.now(UTC).isoformat(timespec="seconds"),

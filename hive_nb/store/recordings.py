@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from hive_nb.errors import HiveError
 from hive_nb.text import one_line
 
 FORMAT = 1
-_HASH = re.compile(r"[0-9a-f]{32}")
+_NAMES = re.compile(r"[0-9a-f]{32} (?:[0-9a-f]{32})? \w+")
 
 
 class RecordedCall(TypedDict):
@@ -39,6 +40,8 @@ class RecordedCall(TypedDict):
 class Take(TypedDict):
     format: int
     cell: str
+    item: str
+    """With --each: the hash of its item. The take with none marks the end of a whole run."""
     run_id: str
     session_id: str
     recorded_at: str
@@ -57,29 +60,33 @@ def digest(*parts: Any) -> str:
 
 class Recordings:
     def __init__(self, home: Path, project: Path) -> None:
-        self._home = home
+        self._is_made = False
         self._folder = home / "recordings" / digest(str(project))
+
+    def file_of(self, cell: str) -> Path:
+        return self._folder / f"{cell}.jsonl"
 
     def takes(self, cell: str) -> Iterator[Take]:
         """Oldest first."""
-        return _read(self._folder / f"{cell}.jsonl")
+        return _read(self.file_of(cell))
 
     def add(self, takes: Iterable[Take]) -> None:
-        """Takes of one cell, or several. Raises OSError."""
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(exist_ok=True)
-        lines: dict[str, list[str]] = {}
+        """Raises OSError."""
         for take in takes:
-            lines.setdefault(take["cell"], []).append(_line(take))
-        with _lock(self._home):
-            for cell, text in lines.items():
-                with (self._folder / f"{cell}.jsonl").open("a", encoding="utf-8", errors="replace") as file:
-                    file.write("".join(text))
+            self._append(self.file_of(take["cell"]), _line(take))
 
     def note_replayed(self, run_id: str, sources: Collection[str]) -> None:
         """Which takes a run used, so that exporting that run exports them."""
-        with _lock(self._home), (self._folder / "replayed").open("a", encoding="utf-8") as file:
-            file.write(f"\n{run_id} {' '.join(sources)}")
+        self._append(self._folder / "replayed", f"\n{run_id} {' '.join(sources)}")
+
+    def _append(self, path: Path, line: str) -> None:
+        """In one write, so that processes need no lock."""
+        if not self._is_made:
+            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
+            self._is_made = True
+        with path.open("ab") as file:
+            file.write(line.encode(errors="replace"))
 
     def sources_of(self, run_ids: Collection[str]) -> set[str]:
         log = self._folder / "replayed"
@@ -88,6 +95,38 @@ class Recordings:
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.jsonl"))
+
+
+class TakeIndex:
+    """Where each item's takes lie in a cell's file, so that 100,000 of them need not be in memory."""
+
+    def __init__(self, file: Path | None) -> None:
+        self._file = file
+        self._offsets: dict[bytes, tuple[int, ...]] = {}
+        self._latest: Take | None = None
+        self._finished_at = -1
+        for offset, take in _located(file) if file else ():
+            if take["item"]:
+                key, self._latest = bytes.fromhex(take["item"]), take
+                self._offsets[key] = (*self._offsets.get(key, ())[-3:], offset)
+            else:
+                self._finished_at = offset
+        self.unread = len(self._offsets)
+
+    def __contains__(self, item: str) -> bool:
+        return bytes.fromhex(item) in self._offsets
+
+    def latest(self) -> list[Take]:
+        return [self._latest] if self._latest else []
+
+    def is_from_unfinished_run(self, item: str) -> bool:
+        return self._offsets.get(bytes.fromhex(item), (-1,))[-1] > self._finished_at
+
+    def takes_of(self, item: str) -> list[Take]:
+        offsets = self._offsets.get(bytes.fromhex(item), ())
+        self.unread -= bool(offsets)
+        found = [next(_located(self._file, offset), None) for offset in offsets] if self._file else []
+        return [take for _, take in filter(None, found) if take["item"] == item]
 
 
 def export_runs(home: Path, project: Path, run_ids: Collection[str], *, memories: bool) -> list[dict[str, Any]]:
@@ -115,11 +154,15 @@ def import_runs(home: Path, project: Path, entries: Any) -> int:
         raise HiveError(f"The recordings are damaged ({one_line(str(error))}). Export them again.") from None
     if any(take["format"] > FORMAT for take in takes):
         raise HiveError("The recordings were made by a newer hive-nb. Upgrade hive-nb.")
-    if not all(_HASH.fullmatch(take["cell"]) and re.fullmatch(r"\w+", take["run_id"]) for take in takes):
+    if not all(_NAMES.fullmatch(f"{take['cell']} {take['item']} {take['run_id']}") for take in takes):
         raise HiveError("The recordings are damaged (a cell or run id is not valid). Export them again.")
     recordings = Recordings(home, project)
-    known = {(cell, take["run_id"]) for cell in {take["cell"] for take in takes} for take in recordings.takes(cell)}
-    new = [take for take in takes if (take["cell"], take["run_id"]) not in known]
+    known = {
+        (cell, take["item"], take["run_id"])
+        for cell in {take["cell"] for take in takes}
+        for take in recordings.takes(cell)
+    }
+    new = [take for take in takes if (take["cell"], take["item"], take["run_id"]) not in known]
     for take in new:
         take["approvals"], take["is_foreign"] = [], True
     recordings.add(new)
@@ -157,12 +200,17 @@ def _line(take: Take) -> str:
 
 
 def _read(file: Path) -> Iterator[Take]:
-    if file.exists():
-        with file.open("rb") as lines:
-            for line in lines:
-                try:
-                    take = json.loads(line)
-                except ValueError:
-                    continue
-                if take["format"] <= FORMAT:
-                    yield take
+    return (take for _, take in _located(file))
+
+
+def _located(file: Path, offset: int = 0) -> Iterator[tuple[int, Take]]:
+    with suppress(FileNotFoundError, NotADirectoryError), file.open("rb") as lines:
+        lines.seek(offset)
+        for line in lines:
+            start, offset = offset, offset + len(line)
+            try:
+                take = json.loads(line)
+            except ValueError:
+                continue
+            if take["format"] <= FORMAT:
+                yield start, take

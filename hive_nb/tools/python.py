@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from hive_nb.engine.approvals import Approval
 from hive_nb.engine.tools import Tool, ToolError, ToolResult, parameters
 from hive_nb.text import clip
-from hive_nb.workspace.workspace import in_thread
+from hive_nb.threads import in_thread
 
 if TYPE_CHECKING:
     from hive_nb.engine.agent import Agent

@@ -33,6 +33,10 @@ FLAGS = (
     Flag(
         "--schema", "TYPE", "Validate the answer as this type: a pydantic model, list[str], ...", in_notebook_only=True
     ),
+    Flag(
+        "--each", "ITEMS", "One worker for each row, value or file. The answer is a DataFrame.", in_notebook_only=True
+    ),
+    Flag("--client", "NAME", "With --each: make the calls from this Dask client's cluster.", in_notebook_only=True),
     Flag("--replay", "auto|only|off", "Reuse recorded replies while nothing differs, only those, or none."),
     Flag("--fresh", "", "Ask the model again: the same as --replay off.", in_notebook_only=True),
     Flag("--session", "NAME", "Use a separate conversation that lasts across restarts."),

@@ -69,7 +69,11 @@ def node(item: Item, state: RunState) -> Node:
 
 
 def footer(state: RunState) -> str:
-    parts = [f'<div style="{SMALL}">{plain(line)}</div>' for line in state.consequences()]
+    parts = []
+    if items := state.items_done:
+        bar = "" if state.result else f'<progress value="{items.done}" max="{items.total}"></progress> '
+        parts.append(f"<div>{bar}{state.items_line()}</div>")
+    parts += [f'<div style="{SMALL}">{plain(line)}</div>' for line in state.consequences()]
     if state.result and state.result.changes:
         ways = "%hive_undo reverses this." + (" %hive_code inserts the code as a cell." if state.result.code else "")
         parts.append(f'<div style="{SMALL};{MUTED}">{ways}</div>')

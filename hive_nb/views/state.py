@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
+from datetime import timedelta
 from time import monotonic
 from typing import Literal
 
@@ -74,6 +76,7 @@ class RunState:
         self.agents: dict[str, AgentItem] = {}
         self.questions: dict[int, Approval | Question] = {}
         self.progress: events.Progress | None = None
+        self.items_done: events.ItemsDone | None = None
         self.result: Result | None = None
         self.has_started = False
         self._models: dict[str, None] = {}
@@ -130,6 +133,8 @@ class RunState:
                 self._show(NoteItem(None, text, level))
             case events.Progress():
                 self.progress = event if event.done < event.total else None
+            case events.ItemsDone():
+                self.items_done, self._usage, self._cost = event, event.usage, event.cost
             case events.FileSent():
                 self._show(FileItem(event))
             case events.Heartbeat(silence):
@@ -152,6 +157,19 @@ class RunState:
             (at_most if self._cost.total else "") + dollars(self._cost.total),
             f"{result.duration if result else monotonic() - self._started:.1f} s",
         ]
+
+    def items_line(self) -> str:
+        """How far a run over items has got, or nothing."""
+        if not (items := self.items_done):
+            return ""
+        facts: list[object] = [
+            f"{items.done:,} of {counted(items.total, 'item')}",
+            items.failed and f"{items.failed:,} failed",
+        ]
+        if items.done < items.total and not self.result:
+            facts.append(items.seconds_left and f"{timedelta(seconds=math.ceil(items.seconds_left))} left")
+            facts.append(items.projected_cost and f"about {dollars(items.projected_cost)} in all")
+        return ", ".join(str(fact) for fact in facts if fact)
 
     def consequences(self) -> list[str]:
         """What the finished run changed, and what can be done about it."""

@@ -17,7 +17,7 @@ from hive_nb.views.state import (
     main_argument,
 )
 
-_BAR_WIDTH = 30
+_BAR_WIDTH = 20
 
 
 def transcript(state: RunState) -> str:
@@ -26,7 +26,7 @@ def transcript(state: RunState) -> str:
 
 
 def _ending(state: RunState) -> str:
-    return "\n".join([*state.consequences(), f"[{', '.join(state.footer())}]"])
+    return "\n".join([*filter(None, [state.items_line()]), *state.consequences(), f"[{', '.join(state.footer())}]"])
 
 
 def describe(item: Item, state: RunState) -> str:
@@ -54,7 +54,7 @@ class TerminalView:
         self._state = RunState()
         self._printed: dict[Item, str] = {}
         self._at_line_start = True
-        self._last_bar = ""
+        self._last_tenth = -1
 
     def __call__(self, event: events.Event) -> None:
         state = self._state
@@ -72,25 +72,23 @@ class TerminalView:
                     self._line(text)
         state.changed.clear()
         if isinstance(event, events.Progress):
-            self._draw(event)
+            self._draw(event.done, event.total, f"{event.label}, {event.total / 1e6:,.0f} MB")
+        elif isinstance(event, events.ItemsDone) and not self._quiet:
+            self._draw(event.done, event.total, state.items_line())
         elif isinstance(event, events.Asked):
             self._line("")
         elif isinstance(event, events.RunFinished) and state.has_started:
             self._line("\n".join(state.consequences()) if self._quiet else _ending(state))
 
-    def _draw(self, progress: events.Progress) -> None:
-        # A log file gets ten lines, not a thousand.
-        steps = 1000 if self._out.isatty() else 10
-        share = progress.done * steps // max(1, progress.total) / steps
-        filled = "#" * round(share * _BAR_WIDTH)
-        bar = f"{progress.label} [{filled:<{_BAR_WIDTH}}] {share:.0%} of {progress.total / 1e6:,.0f} MB"
-        if bar != self._last_bar:
-            self._last_bar = bar
-            if self._out.isatty():
-                self._out.write("\r\x1b[K")
-                self._write(bar + "\n" * (share >= 1))
-            else:
-                self._line(bar)
+    def _draw(self, done: int, total: int, label: str) -> None:
+        share = done / max(1, total)
+        bar = f"[{'#' * round(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:.0%} {label}"
+        if self._out.isatty():
+            self._out.write("\r\x1b[K")
+            self._write(bar + "\n" * (share >= 1))
+        elif int(share * 10) != self._last_tenth:  # A log file gets ten lines, not a thousand.
+            self._last_tenth = int(share * 10)
+            self._line(bar)
 
     def _line(self, text: str) -> None:
         self._write(("" if self._at_line_start else "\n") + text + "\n" * bool(text))

@@ -50,6 +50,8 @@ def describe(variables: Mapping[str, Any], prompt: str, mask: Mask) -> str:
     def detailed(columns: int) -> Callable[[str], str]:
         return lambda name: _entry(name, variables[name], columns, words, mask)
 
+    if not mentioned and others:  # A question that names nothing is most likely about the first table.
+        mentioned, others = others[:1], others[1:]
     lines, left = _fill(mentioned, detailed(_COLUMNS_MENTIONED), _ROOM_MENTIONED)
     more, others = _fill(others, detailed(_COLUMNS_OTHERWISE), _ROOM_DETAILED)
     outlines, left = _fill(left + others, lambda name: f"{name}: {outline(variables[name])}", _ROOM_OUTLINED)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from hive_nb.engine.approvals import Approval
 from hive_nb.engine.tools import ToolError
+from hive_nb.threads import in_thread
 from hive_nb.workspace.credentials import holds_secret
 from hive_nb.workspace.describe import outline
 from hive_nb.workspace.ledger import ABSENT, Version
 from hive_nb.workspace.names import is_users
-from hive_nb.workspace.workspace import in_thread
 
 if TYPE_CHECKING:
     from hive_nb.engine.agent import Agent

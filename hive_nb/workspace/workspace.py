@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Callable, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any
 
 import anyio
-from anyio import to_thread
 
+from hive_nb.threads import in_thread
 from hive_nb.workspace.credentials import teach
 from hive_nb.workspace.ledger import Ledger, ParcelCache
 from hive_nb.workspace.names import visible_names
@@ -20,14 +19,6 @@ if TYPE_CHECKING:
     from hive_nb.workspace.launch import Launcher
     from hive_nb.workspace.private_copy import PrivateCopy
     from hive_nb.workspace.undo import RunChanges
-
-T = TypeVar("T")
-
-
-async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Left behind when cancelled. Calls can last minutes, so they take none of the shared pool's places."""
-    unlimited = anyio.CapacityLimiter(math.inf)
-    return await to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=unlimited)
 
 
 class Workspace:

@@ -1,0 +1,1 @@
+"""`--each` and `hive.map`: one worker for each item, under one budget."""
