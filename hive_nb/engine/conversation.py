@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from hive_nb.engine.messages import Message
+
+
+def cell_of(turn_id: str | None) -> str:
+    """The notebook cell that a turn's `cell_id` names, or ""."""
+    return (turn_id or "").partition("#")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +22,10 @@ class Turn:
     compacted: bool = False
     """Its messages hold a summary of all the turns before it."""
 
+    @property
+    def was_answered(self) -> bool:
+        return self.compacted or any(message.role == "assistant" for message in self.messages)
+
 
 @dataclass
 class Conversation:
@@ -23,6 +33,11 @@ class Conversation:
     name: str | None = None
     is_stored: bool = False
     turns: list[Turn] = field(default_factory=list)
+    is_listed: bool = False
+    """The store knows that it is a conversation to come back to, and not a run that stands alone."""
+    cells: set[str] = field(default_factory=set)
+    """Every cell that has run in it, deleted or not."""
+    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def history(self, cell_id: str | None) -> list[Message]:
         """What a cell sees: the turns before its own, if it has run before."""
@@ -34,13 +49,13 @@ class Conversation:
         return messages
 
     def record(self, turn: Turn) -> None:
+        self.cells.add(cell_of(turn.cell_id))
         place = self._place(turn.cell_id)
         # A question that no model ever replied to is not part of the conversation.
-        replied = turn.compacted or any(message.role == "assistant" for message in turn.messages)
-        self.turns[place : place + 1] = [turn] if replied else []
+        self.turns[place : place + 1] = [turn] if turn.was_answered else []
 
     def forget(self, cell_ids: Collection[str]) -> None:
-        self.turns = [turn for turn in self.turns if (turn.cell_id or "").partition("#")[0] not in cell_ids]
+        self.turns = [turn for turn in self.turns if cell_of(turn.cell_id) not in cell_ids]
 
     def _place(self, cell_id: str | None) -> int:
         own = (index for index, turn in enumerate(self.turns) if cell_id and turn.cell_id == cell_id)

@@ -16,9 +16,10 @@ from hive_nb.errors import HiveError, describe_failure
 from hive_nb.portal import settled
 from hive_nb.providers.models import Models
 from hive_nb.redaction import Redactor
+from hive_nb.store.catalogue import Catalogue
 from hive_nb.store.schema import VERSION
 from hive_nb.store.store import store_at
-from hive_nb.text import counted
+from hive_nb.text import counted, one_line, printable
 from hive_nb.workspace import confinement
 
 
@@ -75,6 +76,7 @@ def _checks(configuration: Configuration, models: Models) -> Iterator[tuple[str,
     ignored = "".join(f"; {name} is ignored until %hive_trust or hive-nb trust" for name in configuration.ignored_files)
     yield "project", lambda: f"{configuration.project}{ignored}"
     yield "store", lambda: _store(configuration)
+    yield "sessions", lambda: _sessions(configuration)
 
 
 def _model(models: Models, name: str) -> str:
@@ -93,3 +95,13 @@ def _store(configuration: Configuration) -> str:
         f"{store.path} (format {VERSION}, {store.path.stat().st_size / 1e6:.1f} MB): {counted(runs, 'run')}, "
         f"{counted(calls, 'call')}, {dollars(cost)}{unknown}"
     )
+
+
+def _sessions(configuration: Configuration) -> str:
+    table = Catalogue(store_at(configuration.db), configuration.project).table()
+    recent = [
+        f"{row['name'] or row['id'][:8]} ({counted(row['runs'], 'run')}, "
+        f"{row['last_used_at'].to_pydatetime().astimezone():%Y-%m-%d %H:%M}) {one_line(row['first_prompt'], 40)}"
+        for row in table.head(3).fillna({"name": "", "first_prompt": ""}).to_dict("records")
+    ]
+    return printable("; ".join([f"{len(table):,} in this project", *map(str.strip, recent)]))

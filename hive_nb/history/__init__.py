@@ -1,0 +1,1 @@
+"""What happened earlier, and what it cost: `hive.sessions` and `hive.costs`."""
