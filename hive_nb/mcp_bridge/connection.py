@@ -82,7 +82,7 @@ class Connection:
                         await anyio.sleep_forever()
                 reason = f"it did not start within {longest:g} s"
             except Exception as error:  # noqa: BLE001 (other people's server)
-                reason = _last_line(log) or describe_failure(error)
+                reason = _last_words(log) or describe_failure(error)
             self.end(one_line(entry.redactor()(reason), 300).rstrip("."))
 
 
@@ -93,6 +93,8 @@ def _import_transport() -> Any:
         raise HiveError("it needs one more package: pip install 'hive-nb[mcp]'") from None
 
 
-def _last_line(log: TextIO) -> str:
+def _last_words(log: TextIO) -> str:
+    """The last line that names an error, since Node ends with a stack and its version."""
     log.seek(max(0, os.fstat(log.fileno()).st_size - 8192))
-    return log.read(8192).strip().rpartition("\n")[2]
+    lines = log.read(8192).strip().split("\n")
+    return next((line for line in reversed(lines) if "Error: " in line), lines[-1])

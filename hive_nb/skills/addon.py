@@ -13,7 +13,7 @@ from anyio import to_thread
 from hive_nb.engine.tools import ToolError, ToolResult, parameters
 from hive_nb.errors import HiveError
 from hive_nb.portal import announce
-from hive_nb.skills import loading
+from hive_nb.skills.listing import listing
 from hive_nb.skills.shelf import Shelf, survey
 from hive_nb.skills.skill import Skill, new_skill, read_skill
 from hive_nb.text import counted, did_you_mean
@@ -104,7 +104,7 @@ class SkillsAddon:
             repeatable=True,
             with_agent=True,
         )
-        setup.instruct(loading.listing(list(shelf.skills.values())))
+        setup.instruct(listing(list(shelf.skills.values())))
         hooks = self._hive.hooks
         if "skill:match" in hooks and (skill := await to_thread.run_sync(_best_match, setup.prompt, shelf)):
             fields = {"run_id": setup.run_id, "session_id": setup.session_id, "skill": skill.name}
@@ -115,6 +115,8 @@ class SkillsAddon:
 async def _load(
     shelf: Shelf, configuration: Configuration, agent: Agent, name: str, file: str = "", offset: int = 0
 ) -> ToolResult:
+    from hive_nb.skills.loading import page
+
     run, skill = agent.run, shelf.skills.get(name)
     if skill is None:
         near = await to_thread.run_sync(_best_match, name, shelf)
@@ -124,7 +126,7 @@ async def _load(
         fields: dict[str, Any] = {"run_id": run.id, "session_id": run.session_id, "agent": agent.id}
         fields |= {"role": agent.role.name, "skill": name, "text": agent.task, "via": "tool"}
         await run.hooks.fire("skill:match", fields, lambda failure: agent.notice(failure, "warning"))
-    read = partial(loading.page, skill, file, offset, configuration, run.redact)
+    read = partial(page, skill, file, offset, configuration, run.redact)
     return ToolResult(await to_thread.run_sync(read, abandon_on_cancel=True))
 
 

@@ -1,9 +1,9 @@
-"""What an agent sees of skills: a short list in its prompt, and on request the instructions or a file."""
+"""What the `skill` tool returns: a skill's instructions, or one of its files."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,31 +12,12 @@ from hive_nb.configuration import Configuration
 from hive_nb.engine.tools import ToolError
 from hive_nb.errors import HiveError
 from hive_nb.redaction import Redactor
-from hive_nb.skills.skill import LONGEST_DESCRIPTION, Skill, read_text
-from hive_nb.text import one_line
+from hive_nb.skills.skill import Skill, read_text
 from hive_nb.workspace.confinement import is_secret_file
 from hive_nb.workspace.files import ProjectFiles, mask_key_blocks
 
-LONGEST_LISTING = 8000
-SHORTEST_DESCRIPTION = 64
 LONGEST_PAGE = 40_000
 MOST_FILES_LISTED = 100
-
-
-def listing(skills: Sequence[Skill]) -> str:
-    """Descriptions are shortened to fit, and only then are skills left out."""
-    limit = LONGEST_DESCRIPTION
-    while True:
-        lines = [f"- {skill.name}: {one_line(skill.description, limit)}\n" for skill in skills]
-        if limit <= SHORTEST_DESCRIPTION or sum(map(len, lines)) <= LONGEST_LISTING:
-            break
-        limit //= 2
-    shown = "Skills. If the task is what one describes, load it with `skill` first:\n"
-    for count, line in enumerate(lines):
-        if len(shown) + len(line) > LONGEST_LISTING + 100:
-            return f"{shown}There are {len(lines) - count:,} more: give `skill` a few keywords to find one."
-        shown += line
-    return shown.rstrip()
 
 
 def page(skill: Skill, file: str, offset: int, configuration: Configuration, redact: Redactor) -> str:

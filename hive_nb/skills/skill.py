@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from typing import Any
 from hive_nb.errors import HiveError
 from hive_nb.runner.instructions import front_matter
 from hive_nb.text import one_line, printable
-from hive_nb.workspace.files import read_start
 
 LARGEST_FILE = 1_000_000
 LONGEST_DESCRIPTION = 1024
@@ -50,13 +50,16 @@ def new_skill(fields: dict[str, Any], instructions: str, source: str, folder: Pa
 
 
 def read_skill(file: Path, source: str) -> Skill:
-    fields, instructions = front_matter(read_text(file.resolve()).replace("\r\n", "\n"))
+    fields, instructions = front_matter(read_text(file).replace("\r\n", "\n"))
     return new_skill({"name": file.parent.name} | fields, instructions, source, file.parent.resolve())
 
 
 def read_text(file: Path) -> str:
-    content, has_more = read_start(file, LARGEST_FILE)
-    if has_more:
+    if not stat.S_ISREG(file.stat().st_mode):  # Opening a pipe would wait for ever.
+        raise HiveError(f"{file.name} is not a regular file")
+    with file.open("rb") as opened:
+        content = opened.read(LARGEST_FILE + 1)
+    if len(content) > LARGEST_FILE:
         raise HiveError(f"{file.name} is over {LARGEST_FILE:,} bytes; split it")
     if b"\0" in content:
         raise HiveError(f"{file.name} is not UTF-8 text")
