@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import mimetypes
+from collections.abc import Callable
 from contextlib import ExitStack
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from IPython.display import DisplayHandle, display
 
 from hive_nb.engine import events
 from hive_nb.engine.messages import Image
+from hive_nb.notebook.clicks import overheard
 from hive_nb.runner import keyboard
 from hive_nb.runner.job import Job
 from hive_nb.views import html, markup, terminal
@@ -26,10 +28,13 @@ LARGEST_SHOWN_IMAGE = 5_000_000
 
 
 class CellOutput:
-    def __init__(self, job: Job, kernel: Any, *, quiet: bool, show_answer: bool, background: bool) -> None:
+    def __init__(
+        self, job: Job, state: RunState, kernel: Any, *, quiet: bool, show_answer: bool, background: bool
+    ) -> None:
         self._job, self._kernel = job, kernel
         self._quiet, self._show_answer, self._background = quiet, show_answer, background
-        self._state = RunState()
+        self._state = state
+        self._poll: Callable[[], None] = lambda: None
         self._handle: Any = DisplayHandle()
         self._is_displayed = False
         self._widget: RunWidget | None = None
@@ -38,13 +43,13 @@ class CellOutput:
         self._opened = self._refreshed = monotonic()
 
     def open(self, *, live: bool) -> None:
+        if not self._background:
+            self._poll = self._cleanup.enter_context(overheard(self._kernel))
         if live:
             from hive_nb.notebook.widget import RunWidget
 
             self._widget = RunWidget(self._job, self._state)
             self._cleanup.callback(self._widget.close)
-            if not self._background:
-                self._cleanup.enter_context(self._widget.hearing_clicks(self._kernel))
             self._display(self._widget.bundle())
             self._opened = monotonic()
         elif not self._quiet:
@@ -77,8 +82,8 @@ class CellOutput:
 
     def _refresh(self) -> None:
         widget, now = self._widget, monotonic()
+        self._poll()
         if widget:
-            widget.poll()
             if self._state.changed or now - self._refreshed >= REFRESH_SECONDS:
                 self._refreshed = now
                 widget.refresh()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from hive_nb.engine.result import Result
@@ -11,7 +12,11 @@ from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
 from hive_nb.runner import keyboard
 from hive_nb.runner.job import Job
+from hive_nb.views.state import RunState
 from hive_nb.views.terminal import TerminalView
+
+observers: list[Callable[[Job, RunState], None]] = []
+"""Each is called when a cell's run starts. The cell's thread goes on updating the state, so copy before iterating."""
 
 
 def run_in_cell(
@@ -35,7 +40,10 @@ def run_in_cell(
         if job.finished.is_set() and not job.result.duration:
             raise HiveError(job.result.error)
         try:
-            output = CellOutput(job, kernel, quiet=quiet, show_answer=show_answer, background=background)
+            state = RunState()
+            for observe in observers:
+                observe(job, state)
+            output = CellOutput(job, state, kernel, quiet=quiet, show_answer=show_answer, background=background)
             output.open(live=interactive and (background or not quiet))
             if background:
                 threading.Thread(target=output.follow, name="hive-background", daemon=True).start()

@@ -1,42 +1,66 @@
-"""Lets a widget's messages through while its cell blocks the kernel.
+"""Lets the page reach the kernel while a Hive cell blocks it.
 
 The kernel reads the shell channel in order, so a click would wait for the very cell that waits for it. This steps
-in front of the kernel's own reader, and takes only messages to one comm. It needs a private attribute of pyzmq's
-stream; without that, the widget never says hello, and questions fall back to `input()`.
+in front of the kernel's own reader, and takes what a page needs in order to load, and messages to Hive's own comms.
+Everything else waits its turn. It needs a private attribute of pyzmq's stream; without that, the widget never says
+hello, and questions fall back to `input()`.
 """
 
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import zmq
+Send = Callable[[Any], None]
+
+_targets = {"jupyter.widget.control"}
+_comms: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def let_through(comm: Any) -> None:
+    """From now on this comm's handler may be called on any thread, in the middle of a Hive cell."""
+    _comms.add(comm)
+
+
+def serve_target(kernel: Any, target_name: str, handler: Callable[[Any, Send], None]) -> Send:
+    """Serve the comms that pages open to a target, whether the kernel is idle or blocked by a Hive cell.
+
+    `handler(data, reply)` gets each message's data, and the opening one's if it has any. It is called on any thread
+    and must not block. `reply` may be called later, from any thread. Returns a function that sends to every open comm.
+    """
+    open_comms: dict[str, Any] = {}
+
+    def opened(comm: Any, opening: dict[str, Any]) -> None:
+        def reply(data: Any) -> None:
+            if comm.comm_id in open_comms:
+                comm.send(data)
+
+        open_comms[comm.comm_id] = comm
+        comm.on_msg(lambda message: handler(message["content"]["data"], reply))
+        comm.on_close(lambda _: open_comms.pop(comm.comm_id, None))
+        if data := opening["content"].get("data"):
+            handler(data, reply)
+
+    def broadcast(data: Any) -> None:
+        for comm in list(open_comms.values()):
+            comm.send(data)
+
+    kernel.comm_manager.register_target(target_name, opened)
+    _targets.add(target_name)
+    return broadcast
 
 
 @contextmanager
-def overheard(kernel: Any, comm_id: str, deliver: Callable[[Any], None]) -> Iterator[Callable[[], None]]:
-    """Calls `deliver`, on any thread, with each custom message's content. Yields a function to call while waiting."""
-    stream, session = getattr(kernel, "shell_stream", None), kernel.session
+def overheard(kernel: Any) -> Iterator[Callable[[], None]]:
+    """For the cell that blocks. Yields a function to call while waiting."""
+    stream = getattr(kernel, "shell_stream", None)
     original = getattr(stream, "_recv_callback", None)
     if stream is None or original is None:
         yield lambda: None
         return
-
-    def is_ours(parts: list[Any]) -> bool:
-        header, content = parts[1].bytes, parts[4].bytes
-        return bool(session.unpack(header)["msg_type"] == "comm_msg" and session.unpack(content)["comm_id"] == comm_id)
-
-    def read(frames: list[Any]) -> Any:
-        try:
-            _, parts = session.feed_identities(frames, copy=False)
-            if is_ours(parts):
-                # This checks the signature and records it against replay, so no forwarded message may pass through it.
-                return deliver(session.deserialize(parts, copy=False)["content"]["data"].get("content"))
-        except (ValueError, LookupError):
-            pass  # The kernel reports a malformed message in its own way.
-        return original(frames)
 
     # From ipykernel 7 the stream has a thread of its own. Before, it belongs to the blocked one.
     has_own_thread = getattr(kernel, "shell_channel_thread", None) is not None
@@ -50,8 +74,70 @@ def overheard(kernel: Any, comm_id: str, deliver: Callable[[Any], None]) -> Iter
         else:
             stream.on_recv(reader, copy=False)
 
-    use(read)
     try:
-        yield (lambda: None) if has_own_thread else (lambda: stream.flush(zmq.POLLIN))
+        use(_Reader(kernel, original))
+        yield (lambda: None) if has_own_thread else stream.flush
     finally:
         use(original)
+
+
+class _Reader:
+    def __init__(self, kernel: Any, original: Callable[[list[Any]], Any]) -> None:
+        self._kernel, self._session, self._original = kernel, kernel.session, original
+        self._cell = kernel.get_parent("shell")
+
+    def __call__(self, frames: list[Any]) -> Any:
+        session = self._session
+        try:
+            sender, parts = session.feed_identities(frames, copy=False)
+            serve = self._server(session.unpack(parts[1].bytes)["msg_type"], session.unpack(parts[4].bytes))
+            # This checks the signature and records it against replay, so no forwarded message may pass through it.
+            request = serve and session.deserialize(parts, copy=False)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            serve = None  # The kernel reports a malformed message in its own way.
+        if serve is None:
+            return self._original(frames)
+        self._publish("status", {"execution_state": "busy"}, request)
+        try:
+            return serve(self._kernel.shell_stream, sender, request)
+        finally:
+            # A page takes its request as done at "idle", and shows the last status that it saw.
+            self._publish("status", {"execution_state": "idle"}, request)
+            self._publish("status", {"execution_state": "busy"}, self._cell)
+
+    def _server(self, kind: str, content: dict[str, Any]) -> Any:
+        """What answers this message now, or None if it must wait."""
+        manager = self._kernel.comm_manager
+        if kind in ("kernel_info_request", "comm_info_request"):
+            return self._describe
+        if kind == "comm_open" and content["target_name"] in _targets:
+            return manager.comm_open
+        if kind in ("comm_msg", "comm_close") and (comm := manager.comms.get(content["comm_id"])):
+            if comm.target_name == "jupyter.widget" and content.get("data") == {"method": "request_state"}:
+                return self._send_widget_state
+            if comm.target_name in _targets or comm in _comms:
+                return getattr(manager, kind)
+        return None
+
+    def _describe(self, stream: Any, sender: Any, request: dict[str, Any]) -> None:
+        if request["msg_type"] == "kernel_info_request":
+            content = self._kernel.kernel_info
+        else:
+            wanted, comms = request["content"].get("target_name"), dict(self._kernel.comm_manager.comms)
+            targets = {comm_id: comm.target_name for comm_id, comm in comms.items()}
+            content = {"comms": {key: {"target_name": name} for key, name in targets.items() if wanted in (None, name)}}
+        kind = request["msg_type"].replace("request", "reply")
+        self._session.send(stream, kind, {"status": "ok", **content}, request, sender)
+
+    def _send_widget_state(self, stream: Any, sender: Any, request: dict[str, Any]) -> None:
+        """The widget's own answer would name the blocking cell as its parent, and the page would pass it over."""
+        from ipywidgets.widgets.widget import _instances, _remove_buffers
+
+        comm_id = request["content"]["comm_id"]
+        if widget := _instances.get(comm_id):
+            state, paths, buffers = _remove_buffers(widget.get_state())
+            data = {"method": "update", "state": state, "buffer_paths": paths}
+            self._publish("comm_msg", {"comm_id": comm_id, "data": data}, request, buffers=buffers)
+
+    def _publish(self, kind: str, content: dict[str, Any], parent: dict[str, Any], **more: Any) -> None:
+        self._session.send(self._kernel.iopub_socket, kind, content, parent, **more)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import anywidget
 
 from hive_nb.engine.approvals import Approval, Question
-from hive_nb.notebook.clicks import overheard
+from hive_nb.notebook.clicks import let_through
 from hive_nb.runner.job import Job
 from hive_nb.views import html, markup
 from hive_nb.views.state import AgentItem, Item, RunState
@@ -39,12 +38,7 @@ class RunWidget:
         self._sent_everything_at = 0.0
         self._last_frame: tuple[str, list[int]] = ("", [])
         self.is_on_screen = False
-        self.poll: Callable[[], None] = lambda: None
-
-    @contextmanager
-    def hearing_clicks(self, kernel: Any) -> Iterator[None]:
-        with overheard(kernel, self._canvas.model_id, self._hear) as self.poll:
-            yield
+        let_through(self._canvas.comm)
 
     def bundle(self) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self._canvas.model_id}
