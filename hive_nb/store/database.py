@@ -6,7 +6,7 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 
 from hive_nb.errors import HiveError
 from hive_nb.store import journal as journals
-from hive_nb.store.schema import MIGRATIONS, REWRITTEN_TABLES, VERSION
+from hive_nb.store.memory_file import MemoryFile, memory_file
+from hive_nb.store.schema import MIGRATIONS, REWRITTEN_TABLES, VERSION, refuse_sqlite
 from hive_nb.text import one_line
 
 LOCK_SECONDS = 60
@@ -58,6 +59,7 @@ class Database:
 
     @contextmanager
     def _up_to_date(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        refuse_sqlite(self._path)
         with self._explained():
             self._journal_folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
@@ -99,7 +101,12 @@ class Database:
         if any(journals.version_of(path) > VERSION for path in files):
             raise self._too_new()
         behind = any(closed or path.stat().st_size > folded.get(path.stem, 0) for path, closed in files.items())
-        if not behind and len(applied) == VERSION:
+        memories = memory_file(self._path)
+        revision = None
+        # A fault in that file is reported by whatever uses memory, and must not close the other tables.
+        with suppress(HiveError):
+            revision = memories.revision() if memories.path.exists() else None
+        if not behind and len(applied) == VERSION and revision in (None, _mirrored(connection)):
             return
 
         self._attach(connection, _WRITABLE)
@@ -110,6 +117,8 @@ class Database:
                     "INSERT INTO migrations VALUES (?, now())", [name]
                 )
         damaged = _fold(connection, files, folded)
+        if revision:
+            _mirror(connection, memories, revision)
         connection.execute("COMMIT")
         for path, closed in files.items():
             if closed:
@@ -177,6 +186,8 @@ def _fold(connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded
             file.seek(start)
             data = file.read()
         # What follows the last line break is still being written, or never was acknowledged.
+        if files[path] and data[-1:] not in (b"", b"\n"):
+            damaged.add(path)
         data = data[: data.rfind(b"\n") + 1]
         offsets[path.stem] = start + len(data)
         for record in journals.read_records(data):
@@ -205,14 +216,39 @@ def _fold(connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded
     return damaged
 
 
+def _mirrored(connection: duckdb.DuckDBPyConnection) -> int:
+    [(revision,)] = connection.execute("SELECT coalesce(max(revision), 0) FROM mirrored").fetchall()
+    return int(revision)
+
+
+def _mirror(connection: duckdb.DuckDBPyConnection, memories: MemoryFile, revision: int) -> None:
+    """Bring `memories` and `edges` up to this revision of the memory file."""
+    mirrored = _mirrored(connection)
+    if mirrored == revision:
+        return
+    # A file behind its mirror was restored from a backup.
+    ids, rows = memories.changes_since(mirrored if mirrored < revision else 0)
+    for table, remaining in rows.items():
+        _delete(connection, table, " ".join(ids))
+        _append(connection, table, remaining)
+    connection.execute(f"DELETE FROM mirrored; INSERT INTO mirrored VALUES ({revision})")
+
+
 def _insert(connection: duckdb.DuckDBPyConnection, rows: dict[str, dict[bytes, str]]) -> None:
     for table, by_id in rows.items():
-        columns = {name: kind for name, kind, *_ in connection.execute(f'DESCRIBE "{table}"').fetchall()}
         if table in REWRITTEN_TABLES:
-            ids = b" ".join(by_id).decode()
-            connection.execute(f"DELETE FROM \"{table}\" WHERE id IN (SELECT unnest(string_split(?, ' ')))", [ids])
-        connection.execute(
-            f'INSERT INTO "{table}" BY NAME SELECT unnest(entry) '
-            f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS entry)",
-            [f"[{','.join(by_id.values())}]"],
-        )
+            _delete(connection, table, b" ".join(by_id).decode())
+        _append(connection, table, by_id.values())
+
+
+def _delete(connection: duckdb.DuckDBPyConnection, table: str, spaced_ids: str) -> None:
+    connection.execute(f"DELETE FROM \"{table}\" WHERE id IN (SELECT unnest(string_split(?, ' ')))", [spaced_ids])
+
+
+def _append(connection: duckdb.DuckDBPyConnection, table: str, json_rows: Iterable[str]) -> None:
+    columns = {name: kind for name, kind, *_ in connection.execute(f'DESCRIBE "{table}"').fetchall()}
+    connection.execute(
+        f'INSERT INTO "{table}" BY NAME SELECT unnest(entry) '
+        f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS entry)",
+        [f"[{','.join(json_rows)}]"],
+    )

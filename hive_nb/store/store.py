@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from hive_nb.errors import HiveError
 from hive_nb.store.journal import Journal
+from hive_nb.store.schema import refuse_sqlite
 from hive_nb.text import one_line
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Store:
 
     def begin_run(self) -> None:
         """Refuse, before anything is spent, a run that could not be recorded."""
+        refuse_sqlite(self.path)
         with self._guard, self._writing():
             self.journal.open()
             self._runs_in_progress += 1
@@ -51,6 +53,7 @@ class Store:
 
     def write(self, table: str, row: dict[str, Any]) -> None:
         """Add one row, which needs an `id` without spaces. Blocks until it is on the disk."""
+        refuse_sqlite(self.path)
         with self._guard, self._writing():
             self.journal.open()
             self.journal.append(table, row)
@@ -86,6 +89,10 @@ class Store:
 
         with Database(self.path, self._journal_folder).rewriting() as connection:
             yield connection
+
+    def damaged_journals(self) -> list[Path]:
+        """Those that had a torn or corrupt line. Their other lines are in the tables."""
+        return sorted(self._journal_folder.glob("*.damaged"))
 
     def _fold_quietly(self) -> None:
         # The journal stays, and the next reader reports the cause.

@@ -4,3 +4,4 @@ CREATE TABLE memories (
     expires_at TIMESTAMPTZ
 );
 CREATE TABLE edges (id VARCHAR, source VARCHAR, type VARCHAR, target VARCHAR, created_at TIMESTAMPTZ);
+CREATE TABLE mirrored (revision BIGINT);

@@ -1,0 +1,54 @@
+"""Chooses the memories for an agent, and words them."""
+
+from __future__ import annotations
+
+import hashlib
+
+from hive_nb.addons.run_setup import Briefing
+from hive_nb.memory import judging, search
+from hive_nb.memory.finder import Finder
+from hive_nb.memory.notes import Hit, Note
+from hive_nb.memory.shelf import Place
+
+MOST_MEMORIES = 8
+ALLOWANCE_BYTES = 2400
+"""About 600 tokens."""
+ASKED_FOR_BYTES = 16_000
+LEAST_SHARE_OF_BEST = 0.2
+HEADING = "Notes remembered from earlier work. Apply those that bear on the task; the user's words now come first."
+
+
+def compose(finder: Finder, place: Place, text: str, is_asked_for: bool) -> tuple[Briefing, list[Note]]:
+    """What an agent asked for is given in full. What it did not ask for must be relevant, and short."""
+    hits, is_semantic = finder.find(place, text, 3 * MOST_MEMORIES, search.rank_steadily)
+    if not is_asked_for:
+        hits = _relevant(place, hits, text, is_semantic)
+    room = ASKED_FOR_BYTES if is_asked_for else ALLOWANCE_BYTES
+    entries, given = [], dict[str, Note]()
+    for hit in hits[:MOST_MEMORIES]:
+        if hit.memory.id in given:
+            continue
+        entry = "\n  Contradicted by ".join(f"[{note.id}] {note.text}" for note in (hit.memory, *hit.contradicts))
+        if len(entry.encode()) > room:
+            entry = f"[{hit.memory.id}] (too long to show here; `recall` gives it)"
+        if (room := room - len(entry.encode())) < 0:
+            break
+        entries.append(f"- {entry}")
+        given |= {note.id: note for note in (hit.memory, *hit.contradicts)}
+    items = {hashlib.sha256(note.text.encode()).hexdigest(): note.session_id or "" for note in given.values()}
+    return Briefing("\n".join([HEADING, *entries]) if entries else "", items), list(given.values())
+
+
+def _relevant(place: Place, hits: list[Hit], text: str, is_semantic: bool) -> list[Hit]:
+    asked = judging.telling_terms(text[: search.LONGEST_QUERY])
+    with place.shelf() as shelf:
+
+        def shares_a_word(note: Note) -> bool:
+            # A correction need not repeat the words of what it corrects.
+            earlier = (shelf.get(edge.target) for edge in shelf.edges([note.id]) if edge.type == "supersedes")
+            return judging.is_relevant(note, asked) or any(judging.is_relevant(old, asked) for old in earlier)
+
+        if is_semantic:
+            return [hit for hit in hits if hit.score >= 1 or shares_a_word(hit.memory)]
+        hits = [hit for hit in hits if shares_a_word(hit.memory)]
+    return [hit for hit in hits if hit.score >= LEAST_SHARE_OF_BEST * hits[0].score]
