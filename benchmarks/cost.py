@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 from hive_nb import current
 from hive_nb.store.store import store_at
@@ -54,7 +55,7 @@ def report(label: str, work) -> None:
 
 def main(folder: Path) -> None:
     os.environ["HIVE_HOME"], os.environ["IPYTHONDIR"] = str(folder), str(folder)
-    hive, shell = current(), InteractiveShell.instance()
+    hive, shell = current(), InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     shell.run_line_magic("load_ext", "hive_nb")
     providers = hive.list_providers().set_index("id").loc[["anthropic", "openai", "deepseek"]]
     models = [f"{name}:{model}" for name, row in providers.iterrows() for model in (row.strong, row.cheap)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ def _groups(axes: Axes, table: pd.DataFrame) -> None:
         axes.bar_label(bars, [_literal(amount(record, column)) for record in records], padding=4, fontsize=9)
     axes.set_yticks(places, [_literal(_label(record, table.attrs["by"])) for record in records])
     axes.set_ylim(len(records) - 0.4, -0.6)
-    axes.set_xlim(0, axes.get_xlim()[1] * 1.2)
+    axes.set_xlim(0, axes.get_xlim()[1] * 1.3)
     axes.xaxis.set_major_formatter(_money())
     axes.grid(axis="x", color="#e5e5e5")
 
@@ -91,7 +92,7 @@ def _label(record: dict[Any, Any], by: str) -> str:
 
 
 def _money() -> ticker.FuncFormatter:
-    return ticker.FuncFormatter(lambda value, _: _literal("$" + f"{value:,.8f}".rstrip("0").rstrip(".")))
+    return ticker.FuncFormatter(lambda value, _: _literal("$" + re.sub(r"0{1,6}$", "", f"{value:,.8f}")))
 
 
 def _literal(text: str) -> str:

@@ -30,8 +30,8 @@ def summary(table: pd.DataFrame) -> list[str]:
     calls, unpriced, estimated, replayed = (
         int(table[f"{kind}calls"].sum()) for kind in ("", "unpriced_", "estimated_", "replayed_")
     )
-    spent = "An unknown amount" if unpriced == calls else "At least " * bool(unpriced) + dollars(total(table))
-    lines = [f"{spent} on {counted(calls, 'call')}."]
+    known = "About " * bool(estimated) + dollars(total(table)) + " plus an unknown amount" * bool(unpriced)
+    lines = [f"{'An unknown amount' if unpriced == calls else known} on {counted(calls, 'call')}."]
     if unpriced:
         lines.append(f"No price is known for {counted(unpriced, 'call')}: see the prices setting.")
     if estimated:

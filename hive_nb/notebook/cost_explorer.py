@@ -26,6 +26,12 @@ _LABELS = {
 }
 _COUNTS = ["calls", "input_tokens", "cached_tokens", "output_tokens"]
 _HEADINGS = {"started_at": "time", "input_tokens": "tokens in", "cached_tokens": "cached", "output_tokens": "out"}
+# Once its kernel is gone, JupyterLab shows an error for a widget and ignores any other form of that output. So the
+# saved table is an output of its own, and hides either itself or the dead widget before it.
+_ONE_OR_THE_OTHER = """<style>
+.jp-OutputArea-child:has(.hive-costs) + .jp-OutputArea-child:has(.hive-costs-saved),
+.jp-OutputArea-child:has(+ .jp-OutputArea-child .hive-costs-saved):not(:has(.hive-costs)) { display: none }
+</style>"""
 
 
 class CostExplorer(anywidget.AnyWidget):
@@ -96,9 +102,9 @@ def show_explorer(costs: Costs, options: dict[str, Any]) -> None:
     lines = [explorer.view["headings"], *(row["cells"] for row in explorer.view["rows"])]
     rows = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in line)}</tr>" for line in lines)
     reference = {"version_major": 2, "version_minor": 0, "model_id": explorer.model_id}
-    bundle = {
-        "application/vnd.jupyter.widget-view+json": reference,
-        "text/html": f'<table class="{NO_MATHS}" style="margin-left:0">{rows}</table>',
+    live = {"application/vnd.jupyter.widget-view+json": reference, "text/plain": "The explorer's first page:"}
+    saved = {
+        "text/html": f'{_ONE_OR_THE_OTHER}<table class="hive-costs-saved {NO_MATHS}">{rows}</table>',
         "text/plain": "\n".join("".join(f" {cell:>11}" for cell in line) for line in lines),
     }
-    display(bundle, raw=True)
+    display(live, saved, raw=True)

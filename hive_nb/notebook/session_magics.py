@@ -148,7 +148,7 @@ class SessionMagics(Magics):
             from hive_nb.notebook.cost_explorer import show_explorer
 
             show_explorer(self._hive.costs, options)
-        print(printable(" ".join(summary(table))))
+        print(printable("\n".join(summary(table))))
         if "plot" in given and not table.empty:
             _show_plot(table)
         return table

@@ -46,7 +46,10 @@ def test_unknown_and_estimated_costs_say_so(hive, spend):
     assert pd.isna(table.cost["custom:unpriced"])
     assert table.estimated_calls["custom:scripted"] == 1
     said = " ".join(summary(hive.costs.table("project")))
-    assert all(part in said for part in ("At least $0.50", "No price is known for 1 call", "upper estimate"))
+    assert all(
+        part in said
+        for part in ("About $0.50 plus an unknown amount", "No price is known for 1 call", "upper estimate")
+    )
 
 
 @pytest.fixture
@@ -139,7 +142,7 @@ def test_the_magic_returns_the_frame_and_shows_one_chart(kernel, spend):
     spend({}, {"cost": None})
     spend({}, project="/elsewhere")
     cell = kernel.must("df = %hive_cost --by=day --since 7d --here --plot")
-    assert "At least $0.50 on 2 calls." in cell.text
+    assert "$0.50 plus an unknown amount on 2 calls." in cell.text
     assert base64.b64decode(cell.shown("image/png")).startswith(b"\x89PNG")
     assert kernel.value("df.calls.tolist()") == [2]
     assert "--by needs a value" in kernel.run("%hive_cost --by --plot").error

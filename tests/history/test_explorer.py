@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -22,7 +23,7 @@ def test_the_explorer_filters_drills_down_and_leaves_a_readable_notebook(spend, 
         lab.run_all()
         explorer = lab.output(1).locator(".hive-costs")
         rows, status = explorer.locator("tbody tr"), explorer.get_by_role("status")
-        expect(status).to_contain_text("At least $21.00 on 21 calls")
+        expect(status).to_contain_text("$21.00 plus an unknown amount on 21 calls")
         expect(rows.first).to_contain_text("$2.00 + unknown")
         explorer.get_by_role("button", name="Next").click()
         expect(rows).to_have_count(5)
@@ -39,11 +40,17 @@ def test_the_explorer_filters_drills_down_and_leaves_a_readable_notebook(spend, 
         explorer.get_by_role("button", name="All days").click()
         expect(rows).to_contain_text(str(noon.astimezone().date()))
 
+        first_page = lab.output(1).get_by_role("cell", name="$2.00 + unknown")
+        expect(lab.output(1).locator(".hive-costs-saved")).to_be_hidden()
         lab.save()
         saved = (project / "test.ipynb").read_text()
-        (project / "copy.ipynb").write_text(saved.replace("%load_ext", " %load_ext"))
-        lab.show("copy.ipynb")
-        expect(lab.output(1)).to_contain_text("At least $21.00 on 21 calls")
-        expect(lab.output(1)).to_contain_text("$2.00 + unknown")
+        (project / "trusted.ipynb").write_text(saved)
+        lab.show("trusted.ipynb")
+        expect(first_page).to_be_visible()
+        expect(lab.output(1).get_by_text(re.compile("model not found|Loading widget"))).to_be_hidden()
+        (project / "untrusted.ipynb").write_text(saved.replace("%load_ext", " %load_ext"))
+        lab.show("untrusted.ipynb")
+        expect(lab.output(1)).to_contain_text("$21.00 plus an unknown amount on 21 calls")
+        expect(first_page).to_be_visible()
         expect(lab.output(1).locator("img")).to_have_count(0)
         assert lab.page.evaluate("window.hacked") is None
