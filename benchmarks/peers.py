@@ -15,6 +15,7 @@ from tests.support.scripted import Raw, ScriptedServer, tool
 ROUNDS = 7
 CHUNKS = 20_000
 TURNS = 200
+ITEMS = 10_000
 
 HIVE = """
 from hive_nb import Hive
@@ -23,6 +24,8 @@ def ask(prompt, on_text=None, tool=None):
     if tool:
         hive.tool(tool)
     return hive.dispatch(prompt, on_text=on_text, max_turns=1000).text
+def ask_each(prompt, items):
+    return hive.map(prompt, items, replay="off", budget=1000).answer.tolist()
 """
 AGNO = """
 from agno.agent import Agent
@@ -37,6 +40,17 @@ def ask(prompt, on_text=None, tool=None):
             if on_text:
                 on_text(event.content)
     return "".join(pieces)
+def ask_each(prompt, items):
+    import asyncio
+    async def lane(answers, waiting):
+        agent = Agent(model=OpenAILike(id="scripted", base_url=URL, api_key="dummy"), telemetry=False)
+        for place, item in waiting:
+            events = [event async for event in agent.arun(f"{prompt} {item}", stream=True)]
+            answers[place] = "".join(event.content or "" for event in events if event.event == "RunContent")
+        return answers
+    async def lanes(answers, waiting):
+        return (await asyncio.gather(*(lane(answers, waiting) for _ in range(16))))[0]
+    return asyncio.run(lanes([None] * len(items), enumerate(items)))
 """
 CPU_OF = """
 import time
@@ -47,6 +61,12 @@ ask("hello", tool=add)
 start = time.process_time()
 assert {check}
 print(time.process_time() - start)
+"""
+SECONDS_OF_EACH = f"""
+import time
+start = time.perf_counter()
+assert ask_each("Classify.", [f"ticket {{n}}" for n in range({ITEMS})]) == ["hi"] * {ITEMS}
+print(time.perf_counter() - start)
 """
 LOAD_EXT = """
 import time
@@ -86,6 +106,7 @@ def main():
             CPU_OF.format(check="ask('turns', tool=add) == 'hi'"),
             lambda _, printed: float(printed) / TURNS * 1e3,
         ),
+        f"{ITEMS:,} items, 16 at once, s": (SECONDS_OF_EACH, lambda _, printed: float(printed)),
     }
     with ScriptedServer() as server, tempfile.TemporaryDirectory() as home:
         server.otherwise = reply
@@ -93,7 +114,10 @@ def main():
         print(f"%load_ext: {loading * 1e3:.0f} ms")
         for name, (work, figure) in rows.items():
             programs = [f"URL = {server.url!r}\n{library}\n{work}" for library in (HIVE, AGNO)]
-            rounds = [[figure(*run(program, home)) for program in programs] for _ in range(ROUNDS)]
+            rounds = [
+                [figure(*run(program, home)) for program in programs]
+                for _ in range(1 if work is SECONDS_OF_EACH else ROUNDS)
+            ]
             hive, agno = map(statistics.median, zip(*rounds, strict=True))
             print(f"{name}: Hive {hive:.3g}, agno {agno:.3g}, ratio {agno / hive:.1f}")
             server.requests.clear()

@@ -249,3 +249,15 @@ def test_a_rounded_number_is_supported_and_another_is_not(number, decimals):
 def test_percentages_and_millions_are_supported_but_a_lost_sign_is_not():
     assert not unsupported_numbers("25.7% of $22.6 million", "0.2571 2.260741e+07")
     assert unsupported_numbers("It is 0.07.", "-0.07") == ["0.07"]
+
+
+def test_memories_reach_the_model_beside_the_variables(local):
+    Hive().memory.add("A big sale is one whose amount is over 100.")
+    local.ask("How many big sales are there?", "print((sales.amount > 100).sum())\n", "There is 1.")
+    assert "over 100" in local.prompts[0]
+    assert "sales: DataFrame" in local.prompts[0]
+
+
+def test_a_typed_answer_must_hold_the_numbers_that_were_computed(local):
+    assert local.ask("How many rows?", "print(len(sales))\n", '{"value": 3}', schema=int).value == 3
+    assert "did not print" in local.ask("How many rows?", "print(len(sales))\n", '{"value": 37}', schema=int).error

@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 import psutil
@@ -12,10 +12,9 @@ import pytest
 from hive_nb import Hive
 from hive_nb.engine.events import Notice, TextDelta
 from hive_nb.providers.local.server import server_for
+from tests.support.embedded import CACHE, NAME, use_smallest_model
 from tests.support.scripted import wait_until
 
-NAME = "local:SmolLM2-360M"
-CACHE = Path(__file__).parents[2] / ".model_cache"
 LONG_ANSWER = "Write a long story about a bee."
 
 pytestmark = pytest.mark.timeout(900)  # The first test may have to download it.
@@ -23,12 +22,7 @@ pytestmark = pytest.mark.timeout(900)  # The first test may have to download it.
 
 @pytest.fixture
 def hive(tmp_path, server, monkeypatch):
-    home = Path(os.environ["HIVE_HOME"])
-    home.mkdir()
-    CACHE.mkdir(exist_ok=True)
-    (home / "models").symlink_to(CACHE)
-    monkeypatch.setenv("HIVE_MODEL", NAME)
-    monkeypatch.delenv("HIVE_BASE_URL")
+    home = use_smallest_model(monkeypatch)
     with Hive() as instance:
         if not (CACHE / "SmolLM2-360M.gguf").exists():
             assert instance.dispatch("Hello").error is None
@@ -112,3 +106,9 @@ def test_a_file_that_is_no_model_gets_one_line(project):
     error = Hive(model="local:broken.gguf").dispatch("Hello").error
     assert error.startswith(f"Cannot load {project / 'broken.gguf'}")
     assert "\n" not in error
+
+
+def test_a_schema_is_enforced_by_the_servers_grammar(hive):
+    labels = hive.map("Is this review good or bad?", ["I love it", "It broke"], schema=Literal["good", "bad"])
+    assert set(labels.answer) <= {"good", "bad"}
+    assert len(hive.sql("FROM calls WHERE role = 'each'")) == 2

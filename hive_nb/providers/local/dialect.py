@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from hive_nb.providers.local import mending, prompt, transcript, wishes
 from hive_nb.providers.local.numbers import unsupported_numbers
 from hive_nb.providers.local.server import CONTEXT_TOKENS, Completion, Connection
 from hive_nb.providers.local.transcript import Attempt
+from hive_nb.providers.wire.schemas import strict
 from hive_nb.text import clip, one_line
 
 LONGEST_REPLY = 400
@@ -45,6 +47,8 @@ class Dialect:
     async def reply(self) -> Message:
         if len(self._question) > 8 * CONTEXT_TOKENS:
             raise ModelError(_TOO_LONG)
+        if self._request.schema and (self._request.is_answer_due or not self._python):
+            return await self._typed(self._request.schema)
         if not self._python:
             return await self._in_words()
         attempts = self._current.attempts
@@ -111,6 +115,8 @@ class Dialect:
         used = {name for each in self._current.attempts for name in mending.names_used(each.code)}
         if self._variables and not used & self._variables.keys():
             self._listener.notice("The code used none of your variables.", "warning")
+        if self._request.schema:
+            return await self._typed(self._request.schema, evidence=f"{attempt.output}\n{attempt.code}")
         output = prompt.fenced(clip(attempt.output, _LONGEST_SHOWN), "text")
         if attempt.keeps:
             return self._say(" ".join(note for note in attempt.notes if note.startswith("Kept ")) or output)
@@ -140,12 +146,23 @@ class Dialect:
     async def _in_words(self) -> Message:
         if self._variables:
             self._listener.notice("No code was run, so this answer does not come from your data.")
+        if self._request.schema:
+            return await self._typed(self._request.schema)
         said = await self._complete([], self._limit, in_words=True, on_text=self._listener.text)
         if not said.text.strip():
             raise ModelError("The embedded model gave no answer. Reword the request.")
         if said.is_cut:
             self._listener.notice(f"The answer was cut off at {self._limit} tokens.", "warning")
         return Message("assistant", said.text.strip() + " …" * said.is_cut)
+
+    async def _typed(self, schema: dict[str, Any], evidence: str | None = None) -> Message:
+        """The server's grammar holds the reply to the schema. With `evidence`, its numbers must come from there."""
+        said = await self._complete([], self._limit, json_schema=strict(schema) or schema)
+        if said.is_cut:
+            raise ModelError(f"The embedded model's answer was cut off at {self._limit} tokens. Ask for less.")
+        if evidence and (unsupported := unsupported_numbers(said.text, f"{evidence}\n{self._question}")):
+            raise ModelError(f"The embedded model answered {unsupported[0]}, which its code did not print. Ask again.")
+        return self._say(said.text.strip())
 
     def _say(self, text: str) -> Message:
         self._listener.text(text)
@@ -168,6 +185,8 @@ class Dialect:
             spoken = [*prompt.turns(self._variables, earlier[dropped:], self._current), *corrections]
             if in_words and self._python and self._variables:
                 spoken[-1] += f"\n{prompt.IN_WORDS}"
+            if self._python and "json_schema" in options:
+                spoken[-1] += f"\nGive the answer as JSON of this schema: {json.dumps(options['json_schema'])}"
             chat = prompt.chat(self._model, system, spoken, about_data=bool(self._variables))
             text = await self._connection.render(chat) + start
             if await self._connection.count(text) + limit <= CONTEXT_TOKENS:

@@ -51,7 +51,8 @@ def turns(variables: dict[str, list[str]], earlier: Sequence[Exchange], current:
         for attempt in exchange.successes[-1:]:
             found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt, variables)]
         found.append(last_answer := clip(exchange.answer, LONGEST_OUTPUT))
-    found.append(_question(current.question, last_answer, variables))
+    asked = _question(current.question, last_answer, variables)
+    found.append(f"{clip(current.briefing, LONGEST_INSTRUCTIONS)}\n\n{asked}" if current.briefing else asked)
     for attempt in current.attempts:
         found += [fenced(attempt.code), _result(attempt, variables)]
     if variables:

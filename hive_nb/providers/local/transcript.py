@@ -29,6 +29,9 @@ class Attempt:
 class Exchange:
     question: str
     context: str
+    """The description of the variables."""
+    briefing: str = ""
+    """What came before that, such as memories."""
     attempts: list[Attempt] = field(default_factory=list)
     answer: str = ""
 
@@ -43,7 +46,8 @@ def exchanges(messages: Sequence[Message]) -> list[Exchange]:
     calls: dict[str, ToolCall] = {}  # A result read back from the store has only its call's id and name.
     for message in messages:
         if message.role == "user":
-            found.append(Exchange(message.text, message.context))
+            briefing, heading, described = f"\n\n{message.context}".partition("\n\nVariables:\n")
+            found.append(Exchange(message.text, heading.lstrip() + described, briefing.strip()))
         elif found and message.role == "assistant":
             found[-1].answer = "" if message.tool_calls else message.text
             calls = {call.id: call for call in message.tool_calls}
