@@ -7,11 +7,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.errors import HiveError
 from hive_nb.memory.notes import Note
 from hive_nb.memory.shelf import REPLACING, Place, Shelf
+from hive_nb.store import recordings
 from hive_nb.store.memory_file import memory_file
 from hive_nb.store.store import store_at
 
@@ -25,7 +27,7 @@ SHORTEST_UNMISTAKABLE = 12
 """A shorter text may be any sentence's words, so it is erased only where it stands as a memory."""
 _PROSE_COLUMNS = (
     "text", "context", "reasoning", "details", "arguments", "result", "prompt", "answer", "error", "task", "report",
-    "compacted_history", "summary", "title",
+    "compacted_history", "summary", "learned", "open_items",
 )  # fmt: skip
 _SPACE = r"(?:\s|\\+[nrt])+"
 
@@ -41,6 +43,7 @@ def erase(hive: Hive, place: Place, ids: Sequence[str]) -> list[Note]:
     with store_at(place.database).rewriting() as connection:
         for note in doomed.values():
             _erase_from_tables(connection, note)
+            _erase_from_recordings(hive.configuration().home, note)
             _erase_from_conversation(hive, note)
         with place.shelf(write=True) as shelf:
             for id in doomed:
@@ -59,6 +62,11 @@ def _with_its_summaries(shelf: Shelf, note: Note) -> list[Note]:
     return [note, *(each for summary in summaries for each in _with_its_summaries(shelf, summary))]
 
 
+def _sentence(note: Note) -> str:
+    """Without its full stop, which a copy inside a longer sentence lacks."""
+    return re.sub(r"(?<=\w)[.!。]$", "", note.text)
+
+
 def _pattern(text: str) -> str:
     """Matches the text in any case and spacing, under any number of layers of JSON, in Python and in DuckDB."""
 
@@ -75,7 +83,7 @@ def _pattern(text: str) -> str:
 
 def _eraser(note: Note) -> Callable[[str], str]:
     if len(note.text) >= SHORTEST_UNMISTAKABLE:
-        return partial(re.compile(_pattern(note.text.rstrip(".!。") or note.text)).sub, MARK)
+        return partial(re.compile(_pattern(_sentence(note))).sub, MARK)
     as_a_memory = rf'(?i)(\] |"text\\*": ?\\*"){_pattern(note.text).removeprefix("(?i)")}(?=$|\n|\\*")'
     return partial(re.compile(as_a_memory).sub, rf"\1{MARK}")
 
@@ -99,7 +107,7 @@ def _erase_from_tables(connection: DuckDBPyConnection, note: Note) -> None:
         "AND data_type IN ('VARCHAR', 'JSON') AND list_contains(?, column_name)",
         [list(_PROSE_COLUMNS)],
     ).fetchall()
-    erased, start = _eraser(note), _pattern(note.text[:100].rstrip(".!。"))
+    erased, start = _eraser(note), _pattern(_sentence(note)[:100])
     for table, column, is_json in columns:
         query = f'SELECT rowid, "{column}" FROM "{table}" WHERE regexp_matches("{column}", ?)'
         changed = {
@@ -112,6 +120,13 @@ def _erase_from_tables(connection: DuckDBPyConnection, note: Note) -> None:
                 f'changed WHERE "{table}".rowid = changed.row',
                 [list(changed), list(changed.values())],
             )
+
+
+def _erase_from_recordings(home: Path, note: Note) -> None:
+    if len(note.text) >= SHORTEST_UNMISTAKABLE:
+        recordings.forget_text(home, _sentence(note))
+    elif note.run_id:
+        recordings.forget_runs(home, Path(note.project), [note.run_id])
 
 
 def _erase_from_conversation(hive: Hive, note: Note) -> None:

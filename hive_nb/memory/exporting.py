@@ -6,13 +6,13 @@ import csv
 import json
 import os
 from collections import defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
 
 from hive_nb.errors import HiveError
 from hive_nb.memory import files
 from hive_nb.memory.notes import GLOBAL, Note
 from hive_nb.memory.shelf import Place
-from hive_nb.store.memory_file import spelled
 
 _COLUMNS = [*(name for name in Note._fields if name not in ("session_id", "run_id")), "scope", "links"]
 
@@ -35,7 +35,7 @@ def export(place: Place, target: str | os.PathLike[str], all_projects: bool) -> 
         for note in notes
     )
     cells = (note._asdict() | extra for note, extra in zip(notes, extras, strict=True))
-    rows = ({name: spelled(name, row[name]) for name in columns} for row in cells)
+    rows = ({name: _spelled(name, row[name]) for name in columns} for row in cells)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         _refuse_another_file(path)
@@ -51,6 +51,12 @@ def export(place: Place, target: str | os.PathLike[str], all_projects: bool) -> 
         if partial.exists():
             partial.unlink()
     return len(notes)
+
+
+def _spelled(column: str, value: object) -> object:
+    return (
+        datetime.fromtimestamp(value, UTC).isoformat() if column.endswith("_at") and isinstance(value, float) else value
+    )
 
 
 def _refuse_another_file(path: Path) -> None:

@@ -38,6 +38,8 @@ def read(path: Path, encoding: str) -> Rows:
         text = path.read_text(encoding).removeprefix("\ufeff")
         if "\0" in text:
             raise UnicodeError
+        if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):
+            text = fenced[1]
         yield from _json(text) if text.lstrip()[:1] in ("{", "[") else _delimited(text)
     except UnicodeError:
         raise HiveError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import textwrap
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -106,13 +107,18 @@ def _draw(graph: Graph) -> bytes:
         box = {"boxstyle": "round,pad=0.5", "fc": "#f3f4f6" if replaced_by else _COLOURS[type], "ec": "#9ca3af"}
         ink = "#6b7280" if replaced_by else "black"
         boxes[id] = axes.text(*places[id], label, ha="center", va="center", size=8.5, c=ink, bbox=box, parse_math=False)
+    labelled: Counter[frozenset[str]] = Counter()
     for source, type, target in edges:
         (x1, y1), (x2, y2) = places[source], places[target]
         ink, bend = "#dc2626" if type == "contradicts" else "#4b5563", 0.0 if x1 != x2 else 0.9
         ends = {"patchA": boxes[source].get_bbox_patch(), "patchB": boxes[target].get_bbox_patch()}
         arrow = {"arrowstyle": "-|>", "color": ink, "connectionstyle": f"arc3,rad={bend}", **ends}
         axes.annotate("", (x2, y2), (x1, y1), arrowprops=arrow)
-        middle = (x1 + x2) / 2 - 0.16 * bend * (y2 - y1), (y1 + y2) / 2
+        middle = (
+            (x1 + x2) / 2 - 0.16 * bend * (y2 - y1),
+            (y1 + y2) / 2 + 0.15 * labelled[pair := frozenset((source, target))],
+        )
+        labelled[pair] += 1
         axes.text(*middle, type, ha="center", va="center", size=8, c=ink, bbox={"fc": "white", "ec": "none", "pad": 1})
     picture = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # Of glyphs that the font lacks.

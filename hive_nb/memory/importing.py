@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,10 +105,10 @@ def _note(row: dict[str, Any], project: str, origin: str, redact: Redactor) -> N
 
 
 def _whole(name: str, cell: Any) -> int:
-    digits, _, fraction = str(cell).strip().replace(",", ".").partition(".")
-    if not digits.isdecimal() or len(digits) > 9 or fraction not in ("", "0", "00"):
-        raise HiveError(f"The {name} must be a whole number, not {one_line(str(cell), 40)!r}.")
-    return int(digits)
+    with suppress(ValueError):
+        if (number := float(re.sub(r",0{1,2}$", "", str(cell)))).is_integer() and 0 <= number < 1e9:
+            return int(number)
+    raise HiveError(f"The {name} must be a whole number, not {one_line(str(cell), 40)!r}.")
 
 
 def _is_empty(cell: Any) -> bool:

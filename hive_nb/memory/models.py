@@ -113,10 +113,13 @@ def _load(model: tuple[str, str, str], *, may_download: bool = False) -> tuple[A
     """Its tokenizer, and the path of its weights."""
     repository, revision, weights = model
     try:
+        import onnxruntime  # noqa: F401 (missing, it must be named before anything is downloaded)
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer, Truncation
     except ImportError:
-        raise HiveError("Semantic search needs an extra: pip install 'hive-nb[semantic]'") from None
+        raise HiveError(
+            "Semantic search needs `pip install 'hive-nb[semantic]'`. To do without it: %hive_memory semantic off"
+        ) from None
     try:
         tokenizer_path, weights_path = (
             hf_hub_download(repository, name, revision=revision, local_files_only=not may_download)

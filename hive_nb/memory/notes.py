@@ -72,7 +72,7 @@ def new_note(
 ) -> Note:
     """It gets its id when it is saved."""
     if not isinstance(text, str) or not text.strip():
-        raise HiveError("A memory needs some text, such as: active means an order in the last 90 days")
+        raise HiveError("A memory needs some text, such as 'active means an order in the last 90 days'.")
     if len(text) > LONGEST_TEXT:
         raise HiveError(f"A memory holds up to {LONGEST_TEXT:,} characters, not {len(text):,}. Split or shorten it.")
     if importance not in range(1, 11):
@@ -104,12 +104,20 @@ def seconds(when: Time) -> float | None:
         elif re.fullmatch(r"\d{9,10}(?:\.\d+)?", str(when)):
             moment = float(str(when))
         else:
-            moment = datetime.fromisoformat(str(when)).timestamp()
+            moment = _date(str(when)).timestamp()
         if 0 <= moment < _LATEST_TIME:
             return moment
     raise HiveError(
         f"{one_line(str(when), 40)!r} is not a time. Write a date as 2030-12-31, or a span as 12h, 30d or 8w."
     )
+
+
+def _date(text: str) -> datetime:
+    """Not 01/02/2030, which is two dates."""
+    for form in ("%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d.%m.%Y") if "-" not in text else ():
+        with suppress(ValueError):
+            return datetime.strptime(text, form)
+    return datetime.fromisoformat(text)
 
 
 def gist(text: str) -> str:

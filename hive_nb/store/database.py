@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shutil
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -127,6 +128,12 @@ class Database:
                 path.unlink(missing_ok=True)
                 path.with_suffix(".lock").unlink(missing_ok=True)
         self._attach(connection, "READ_ONLY")
+        if damaged:
+            warnings.warn(
+                f"A torn or damaged record was skipped in {', '.join(sorted(path.stem for path in damaged)[:3])}. "
+                f"Every other record is in the tables, and the file is kept in {self._journal_folder}.",
+                stacklevel=1,
+            )
 
     def _attach(self, connection: duckdb.DuckDBPyConnection, options: str) -> None:
         connection.execute(

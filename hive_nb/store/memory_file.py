@@ -6,13 +6,11 @@ cannot order. So this file is the original, and the `memories` and `edges` table
 
 from __future__ import annotations
 
-import json
 import os
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +20,7 @@ from hive_nb.store.schema import memory_path
 VERSION = 1
 LOCK_SECONDS = 60
 MIRRORED_TABLES = ("memories", "edges")
+_AS_TIME = "strftime('%Y-%m-%dT%H:%M:%fZ', {}, 'unixepoch')"
 _SCHEMA = (
     "CREATE TABLE memories (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, text TEXT, type TEXT, "
     "importance INT, tags TEXT, project TEXT, source TEXT, session_id TEXT, run_id TEXT, created_at REAL, "
@@ -86,11 +85,12 @@ class MemoryFile:
             ids = [id for (id,) in connection.execute("SELECT id FROM changes WHERE revision > ?", [revision])]
             rows = {}
             for table in MIRRORED_TABLES:
-                found = connection.execute(
-                    f"SELECT {table}.* FROM changes JOIN {table} USING (id) WHERE revision > ?", [revision]
+                names = (column[1] for column in connection.execute(f"PRAGMA table_info({table})"))
+                cells = ", ".join(
+                    f"'{name}', {_AS_TIME.format(name) if name.endswith('_at') else name}" for name in names
                 )
-                names = [column[0] for column in found.description]
-                rows[table] = [json.dumps(dict(zip(names, map(spelled, names, row), strict=True))) for row in found]
+                query = f"SELECT json_object({cells}) FROM changes JOIN {table} USING (id) WHERE revision > ?"
+                rows[table] = [row for (row,) in connection.execute(query, [revision])]
             return ids, rows
 
     def _connect(self, *, create: bool) -> sqlite3.Connection:
@@ -128,13 +128,6 @@ class MemoryFile:
             else:
                 way_on = "Check the disk's space and the file's permissions, or set HIVE_DB to another file"
             raise HiveError(f"Cannot use {self.path} ({error}). {way_on}. No memory is lost.") from None
-
-
-def spelled(column: str, value: object) -> object:
-    """A cell for JSON or CSV. Times are kept as Unix seconds."""
-    if column.endswith("_at") and isinstance(value, float):
-        return datetime.fromtimestamp(value, UTC).isoformat()
-    return value
 
 
 def memory_file(database: Path) -> MemoryFile:

@@ -90,10 +90,6 @@ class Store:
         with Database(self.path, self._journal_folder).rewriting() as connection:
             yield connection
 
-    def damaged_journals(self) -> list[Path]:
-        """Those that had a torn or corrupt line. Their other lines are in the tables."""
-        return sorted(self._journal_folder.glob("*.damaged"))
-
     def _fold_quietly(self) -> None:
         # The journal stays, and the next reader reports the cause.
         with suppress(HiveError), self.reading():

@@ -83,6 +83,7 @@ def test_export_does_not_overwrite_other_data(memory, project):
     [
         '\ufeffMy notes\r\n\r\n Content ;Importance;Type\r\n"a, b";7,0;Facts\r\n;;\r\n',
         "text\timportance\na, b\t7\n",
+        '```csv\ntext,importance,created_at\n"a, b",7.0,14 Mar 2026\n```\n',
         '[{"Text": "a, b", "importance": "7", "tags": null}]',
     ],
 )

@@ -34,6 +34,25 @@ def test_what_one_kernel_is_taught_another_uses(kernel, server, project):
     assert kernel.value("list(left.text)") == ["weeks start on Monday"]
 
 
+def test_run_all_replays_a_lesson_without_saving_it_again_until_it_is_corrected(hive, memory, server, project):
+    def run_all():
+        with Kernel(project) as kernel:
+            kernel.must("%load_ext hive_nb")
+            kernel.must(f"%hive remember that {DEFINITION}", cellId="a")
+            kernel.must("%hive how many active customers?", cellId="b")
+
+    server.script(tool("remember", text=DEFINITION), "Noted.", "12 ordered in 90 days.")
+    run_all()
+    saved = hive.sql("FROM memories")
+    run_all()
+    assert len(server.requests) == 3
+    assert hive.sql("FROM memories").equals(saved)
+    memory.add("active means an order in 60 days")
+    server.otherwise = "Nine."
+    run_all()
+    assert "60 days" in server.requests[-1].prompt
+
+
 def test_the_magics_take_text_literally(kernel):
     texts = ["is $price above {price}", "what's the 12\" pipes?", "run pytest --lf", "50% # of  it"]
     kernel.must("price = 7\n" + "\n".join(f"%hive_memory add --importance 6 {text} --tags a,b" for text in texts))

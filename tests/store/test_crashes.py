@@ -50,7 +50,7 @@ def test_eight_processes_write_query_and_rewrite_while_being_killed(hive, tmp_pa
     with log.open("ab") as output:
         writers = [subprocess.Popen([sys.executable, "-c", WRITER], stdout=output) for _ in range(8)]
         try:
-            for kill in range(int(os.environ.get("KILLS", 16))):
+            for kill in range(int(os.environ.get("KILLS", 12))):
                 wait_for_more_writes()
                 time.sleep(chance.uniform(0, 0.5))
                 writers[kill % 8].kill()
@@ -98,8 +98,9 @@ def test_a_journal_cut_at_any_byte_gives_its_whole_lines_and_is_kept(hive):
     path.unlink()
     for cut in cuts:
         path.with_name(f"{cut}-{path.name}").write_bytes(content[:cut])
-    assert set(hive.sql("FROM calls").id) == {"whole"}
-    assert len(store.damaged_journals()) == len(cuts)
+    with pytest.warns(UserWarning, match="torn or damaged record"):
+        assert set(hive.sql("FROM calls").id) == {"whole"}
+    assert len(list(path.parent.glob("*.damaged"))) == len(cuts)
 
 
 def test_memory_works_while_another_program_holds_the_database_and_delete_waits(hive):

@@ -101,7 +101,8 @@ def test_a_damaged_line_costs_no_other_and_its_journal_is_kept(hive, server):
     run_elsewhere("hive.dispatch('go')").wait()
     [journal] = journals(hive)
     journal.write_bytes(journal.read_bytes().replace(b"sessions", b"sessionz") + b"0badc0de calls torn")
-    assert counts(hive) == (0, 1, 1, 2, 1, 0)
+    with pytest.warns(UserWarning, match="torn or damaged record"):
+        assert counts(hive) == (0, 1, 1, 2, 1, 0)
     assert journal.with_suffix(".damaged").exists()
 
 
