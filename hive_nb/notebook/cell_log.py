@@ -17,8 +17,13 @@ if TYPE_CHECKING:
 class KernelCells:
     def __init__(self, shell: Any, hive: Hive) -> None:
         self._shell, self._hive = shell, hive
-        self.sources = [source for source in shell.history_manager.input_hist_raw[1:-1] if source.strip()]
+        # The cell that loads Hive is in the history already. The lab extension loads it with no cell.
+        is_in_history = self._request().get("content", {}).get("store_history", True)
+        earlier = shell.history_manager.input_hist_raw[1 : -1 if is_in_history else None]
+        self.sources = [source for source in earlier if source.strip()]
         self.last_error = _formatted(getattr(sys, "last_value", None))
+        self.last_failure = _failure(shell.last_execution_result)
+        """The code and traceback of the latest cell that failed."""
         self._runs_in_this_cell = 0
         self._cell_id: str | None = self._request_metadata().get("cellId")
         shell.events.register("pre_run_cell", self._before)
@@ -43,13 +48,24 @@ class KernelCells:
         source = result.info.raw_cell or ""
         if result.info.store_history and source.strip() and not source.lstrip().startswith(("%hive", "%%hive")):
             self.sources.append(source)
-        error = result.error_before_exec or result.error_in_exec
-        if error and not isinstance(error, HiveError | KeyboardInterrupt):
-            self.last_error = f"In cell {len(self.sources)}:\n{_formatted(error)}"
+        if failure := _failure(result):
+            self.last_failure, self.last_error = failure, f"In cell {len(self.sources)}:\n{failure[1]}"
+
+    def _request(self) -> dict[str, Any]:
+        kernel = getattr(self._shell, "kernel", None)
+        return (kernel and kernel.get_parent("shell")) or {}
 
     def _request_metadata(self) -> dict[str, Any]:
-        kernel = getattr(self._shell, "kernel", None)
-        return (kernel and kernel.get_parent("shell").get("metadata")) or {}
+        return self._request().get("metadata") or {}
+
+
+def _failure(result: ExecutionResult | None) -> tuple[str, str] | None:
+    if result is None or result.info is None:
+        return None
+    error = result.error_before_exec or result.error_in_exec
+    if error is None or isinstance(error, HiveError | KeyboardInterrupt):
+        return None
+    return result.info.raw_cell or "", _formatted(error)
 
 
 def _formatted(error: BaseException | None) -> str:

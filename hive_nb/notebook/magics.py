@@ -12,6 +12,7 @@ from hive_nb.hive import current
 from hive_nb.notebook.cell_log import KernelCells
 from hive_nb.notebook.completion import matcher_for
 from hive_nb.notebook.memory_magics import MemoryMagics
+from hive_nb.notebook.panel.target import Panel
 from hive_nb.notebook.parsing import keep_prompts_literal, parse
 from hive_nb.notebook.session_magics import SessionMagics
 from hive_nb.text import printable
@@ -43,6 +44,8 @@ class HiveMagics(Magics):
         self._hive = current()
         self._cells = KernelCells(shell, self._hive)
         self._hive.namespace, self._hive.cells = shell.user_ns, self._cells
+        kernel = getattr(shell, "kernel", None)
+        self._panel = Panel(kernel, self._hive) if kernel else None
 
     @no_var_expand
     @line_cell_magic
@@ -59,7 +62,15 @@ class HiveMagics(Magics):
         for name in options.keys() & {"schema", "each", "client"}:
             options[name] = self._evaluated(f"--{name}", options[name])
         prompt = "\n".join(filter(None, (text, body)))
-        result = run_in_cell(self.shell, self._hive, prompt, cell_id=self._cells.next_turn_id(), **options)
+        options["cell_id"] = self._cells.next_turn_id()
+        if self._panel:
+            self._panel.follow_runs()
+        if options.pop("fix", False):
+            from hive_nb.notebook.fixing import fix_last_error
+
+            fix_last_error(self.shell, self._hive, self._cells.last_failure, prompt, **options)
+            return None
+        result = run_in_cell(self.shell, self._hive, prompt, **options)
         return result.value if "each" in options and "out" not in options else None
 
     hive.__doc__ = HELP

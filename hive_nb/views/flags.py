@@ -43,6 +43,7 @@ FLAGS = (
     Flag("--max-turns", "N", "The most model replies that the lead agent may take.", int),
     Flag("--system", "TEXT", "Replace the lead agent's role prompt."),
     Flag("--cwd", "FOLDER", "The folder that the agents work in."),
+    Flag("--fix", "", "Offer a correction of the cell that failed last. A prompt is a hint.", in_notebook_only=True),
     Flag("--background", "", "Free the kernel while the run goes on.", in_notebook_only=True),
     Flag("--quiet", "", "Show no progress or tool calls; with --out, not the answer either."),
 )
