@@ -25,12 +25,29 @@ class ToolError(HiveError):
 
 
 @dataclass(frozen=True, slots=True)
+class TablePreview:
+    text: str
+    """The part of the result's text that it stands for."""
+    rows: list[list[str]]
+    """The header, then the first rows."""
+    index_columns: int
+    shape: tuple[int, int]
+    """Of the whole table."""
+
+
+class NobodyToAsk(ToolError):
+    """The call needed an approval."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolResult:
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
     worker: str | None = None
     """The worker that the call started."""
+    tables: tuple[TablePreview, ...] = ()
+    """For views only: no model reads them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,10 +7,12 @@ import re
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from hive_nb.engine.approvals import Approval
+from hive_nb.engine.events import TimedOut
 from hive_nb.engine.tools import Tool, ToolError, ToolResult, parameters
 from hive_nb.text import clip
 from hive_nb.threads import in_thread
@@ -105,6 +107,8 @@ async def _on_copy(draft: Draft, agent: Agent, code: str, statements: list[ast.s
     finally:
         if result is None or result.lost:
             await draft.release(agent.id)
+    if copy.process.timed_out:
+        agent.run.emit(TimedOut(agent.id, "tool", draft.configuration.settings.python_timeout, is_stall=False))
     if result.to_keep:
         try:
             result.notes += await keeping.keep(draft, agent, copy, result.to_keep)
@@ -129,4 +133,8 @@ def _report(draft: Draft, result: CallResult) -> ToolResult:
             output,
         )
     parts = [output, shown(result.error or "", _LONGEST_ERROR), *(f"[{note}]" for note in result.notes)]
-    return ToolResult("\n".join(filter(None, parts)) or "(no output)", bool(result.error), result.images)
+    tables = tuple(
+        replace(table, text=shown(table.text, _LONGEST_OUTPUT), rows=draft.redact.nested(table.rows))
+        for table in result.tables
+    )
+    return ToolResult("\n".join(filter(None, parts)) or "(no output)", bool(result.error), result.images, tables=tables)

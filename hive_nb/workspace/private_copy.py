@@ -10,10 +10,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.engine.messages import Image
+from hive_nb.engine.tools import TablePreview
 from hive_nb.text import counted
 from hive_nb.workspace.execution import Output
 from hive_nb.workspace.ledger import Ledger, Version
-from hive_nb.workspace.names import Usage, usage
+from hive_nb.workspace.names import Usage, usage, visible_names
 from hive_nb.workspace.process import AgentProcess, ProcessLost
 from hive_nb.workspace.recipe import History
 
@@ -25,6 +26,15 @@ if TYPE_CHECKING:
 
 _MOST_IMAGES = 8
 _PNG = b"\x89PNG\r\n\x1a\n"
+_BROWSER_CHARTS = {"altair", "bokeh", "plotly"}
+_HINTS = (
+    (
+        r"\[Errno (13|30)\]",
+        "This code reads only the project, less its key files, and writes only under tempfile.gettempdir(), "
+        "which does not last. To save a file, use write_file, bash or in_kernel.",
+    ),
+    (r"\[Errno 1\] Operation not permitted|name resolution", "This code has no network."),
+)
 
 
 @dataclass
@@ -33,6 +43,7 @@ class CallResult:
     error: str | None = None
     notes: list[str] = field(default_factory=list)
     images: tuple[Image, ...] = ()
+    tables: list[TablePreview] = field(default_factory=list)
     to_keep: dict[str, Any] = field(default_factory=dict)
     scratch: str = ""
     lost: bool = False
@@ -80,7 +91,7 @@ class PrivateCopy:
         if unkept := sorted((changed & self._ledger.variables().keys()) - self._own - {*keep, *used.imports}):
             notes.append(f"Only your copy of {', '.join(unkept)} changed, not the user's variable.")
         done = statements[: reply["completed"]]
-        self._own |= self._history.record(code, done, named, set(reply["bound"]), set(reply["mutated"]))
+        self._own |= self._history.record(code, done, named, set(reply["bound"]), set(reply["mutated"]), reply["drew"])
         for name, reason in reply["unloaded"].items():
             self.seen.pop(name, None)
             obstacles[name] = f"its copy could not be loaded ({reason})"
@@ -92,6 +103,11 @@ class PrivateCopy:
                 for name, reason in sorted(obstacles.items())
                 if name in words
             ]
+            notes += [hint for sign, hint in _HINTS if re.search(sign, result.error)]
+        elif used.open_lookups and obstacles:
+            notes.append(f"Not in your copy, and only for in_kernel code: {', '.join(sorted(obstacles))}.")
+        if not reply["images"] and (libraries := _BROWSER_CHARTS & self._packages(used)):
+            notes.append(f"The user sees no {min(libraries)} chart from here. Use matplotlib, or in_kernel.")
         self._collect(received, keep, result)
         return result
 
@@ -106,6 +122,8 @@ class PrivateCopy:
 
     def _hand_over(self, used: Usage, notes: list[str]) -> tuple[set[str], dict[str, Parcel], dict[str, str]]:
         named, parcels, obstacles = set(used.named), {}, {}
+        if used.open_lookups:
+            named.update(visible_names(self._ledger.variables()))
         pending = sorted(named)
         while pending:
             name = pending.pop()
@@ -136,6 +154,10 @@ class PrivateCopy:
             return newer.fingerprint() == seen.fingerprint()
         return newer.author is None or self._agent_id != "coordinator"
 
+    def _packages(self, used: Usage) -> set[str]:
+        modules = [module for name in used.reads if type(module := self._ledger.originals.get(name)) is ModuleType]
+        return {path.partition(".")[0] for path in (*used.imports.values(), *(m.__name__ for m in modules))}
+
     def _submodules(self, used: Usage) -> list[str]:
         """`import scipy.stats` binds only `scipy`, which by itself may not bring `stats` along."""
         found = set()
@@ -158,6 +180,9 @@ class PrivateCopy:
         if drawn:
             more = f"; {len(drawn) - _MOST_IMAGES} more left out" if len(drawn) > _MOST_IMAGES else ""
             result.notes.append(f"{counted(len(result.images), 'figure')} shown to the user{more}.")
+        for table in reply["tables"]:
+            rows, (height, width) = [[str(cell) for cell in row] for row in table["rows"]], map(int, table["shape"])
+            result.tables.append(TablePreview(str(table["text"]), rows, int(table["index_columns"]), (height, width)))
         if keep and not result.error:
             from hive_nb.workspace.codec import decode
 

@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import importlib
 import os
+import pickle
 import random
 import signal
 import socket
@@ -27,6 +28,8 @@ from hive_nb.workspace.table_codec import CannotCross
 
 images: list[bytes] = []
 """What the current call has drawn."""
+_tables: list[dict[str, Any]] = []
+_MOST_TABLES, _MOST_ROWS, _MOST_COLUMNS = 4, 20, 20
 _MISSING = object()
 
 
@@ -83,6 +86,11 @@ def _prepare(setup: dict[str, Any]) -> None:
     pd.set_option("display.width", 200, "display.max_columns", 40, "display.max_colwidth", 100)
 
 
+def _generators() -> dict[str, Any]:
+    """The state of the two shared sources of random numbers."""
+    return {"random": random.getstate(), "numpy.random": pickle.dumps(np.random.get_state())}
+
+
 def _open_output() -> None:
     """One stream keeps prints and warnings in order. Each call gets its own, whatever became of the last."""
     stream = os.fdopen(1, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)
@@ -100,8 +108,32 @@ def _display(*values: Any, **_: Any) -> None:
             importlib.import_module("hive_nb.workspace.figures").collect(value)
         elif hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
             images.append(png)
+        elif type(value) in (pd.DataFrame, pd.Series) and value.size and len(_tables) < _MOST_TABLES:
+            print(text := repr(value))
+            with contextlib.suppress(Exception):  # Only a view misses it.
+                _tables.append({"text": text, **_preview(pd.DataFrame(value))})
+        elif hasattr(type(value), "_repr_markdown_") and isinstance(text := value._repr_markdown_(), str):
+            print(text)
         else:
             print(value if isinstance(value, np.number | np.bool_) else repr(value))
+
+
+def _preview(frame: pd.DataFrame) -> dict[str, Any]:
+    def cell(value: Any) -> str:
+        if isinstance(value, float | np.floating) and abs(float(value)) >= 1e-3:
+            value = round(float(value), 6)
+        elif isinstance(value, pd.Timestamp):
+            value = str(value).removesuffix(" 00:00:00")
+        # Far more than a view shows, so that a secret is masked before it is cut.
+        return str(value)[:1000]
+
+    corner = frame.iloc[: _MOST_ROWS if len(frame) <= _MOST_ROWS else _MOST_ROWS // 2, :_MOST_COLUMNS]
+    labels = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in corner.columns]
+    columns: list[Any] = [corner.index.get_level_values(level) for level in range(corner.index.nlevels)]
+    columns += [column for _, column in corner.items()]
+    rows = [["" if name is None else name for name in corner.index.names] + labels, *zip(*columns, strict=True)]
+    cells = [[cell(value) for value in row] for row in rows]
+    return {"rows": cells, "index_columns": corner.index.nlevels, "shape": frame.shape}
 
 
 def _echo(value: Any) -> None:
@@ -140,6 +172,9 @@ class _Session:
     def receive(self, message: channel.Received) -> None:
         name, size = message.header["variable"], message.header["size"]
         self._arrived[name] = message.buffers
+        self._fingerprints.pop(name, None)
+        if known := message.header["fingerprint"]:
+            self._fingerprints[name] = known
         (self._large.add if size >= parcel.SHARED_FROM else self._large.discard)(name)
         for descriptor in message.descriptors:
             self._allow(size)
@@ -150,10 +185,12 @@ class _Session:
         self, code: str, number: int, keep: list[str], named: list[str], modules: list[str], may_mutate: bool
     ) -> tuple[dict[str, Any], list[Any]]:
         images.clear()
+        _tables.clear()
         reply: dict[str, Any] = {"completed": 0, "error": None, "unloaded": {}, "kept": {}}
         buffers: list[Any] = []
         watched: list[str] = []
         before = {}
+        generators = _generators()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             self._load(reply["unloaded"], modules)
@@ -188,7 +225,8 @@ class _Session:
             self._fingerprints.pop(name, None)
             if sum(buffer.nbytes for buffer in buffers) >= parcel.SHARED_FROM:
                 self._large.add(name)
-        reply["images"] = len(images)
+        reply["drew"] = [kind for kind, state in _generators().items() if state != generators[kind]]
+        reply["images"], reply["tables"] = len(images), _tables
         return reply, [*buffers, *images]
 
     def _load(self, unloaded: dict[str, str], modules: list[str]) -> None:
@@ -197,7 +235,6 @@ class _Session:
                 importlib.import_module(module)
         while self._arrived:
             name, pieces = self._arrived.popitem()
-            self._fingerprints.pop(name, None)
             unloaded[name] = "it was interrupted"
             try:
                 self._handed[name] = self._namespace[name] = parcel.unpack(pieces)
