@@ -31,8 +31,13 @@ def run_in_cell(
     if kernel is None:
         result = _in_terminal(hive, prompt, TerminalView(sys.stdout, show_answer=show_answer, quiet=quiet), options)
     else:
+        from hive_nb.notebook.afterwards import cells_of
         from hive_nb.notebook.cell_output import CellOutput
 
+        turn_id, to_ask_afresh = options.get("cell_id"), cells_of(shell).to_ask_afresh
+        if turn_id in to_ask_afresh:
+            to_ask_afresh.remove(turn_id)
+            options["replay"] = "off"
         interactive = keyboard.someone_is_there()
         # With no person, later cells would race the run, and the notebook would be saved without its answer.
         background = background and interactive
@@ -43,8 +48,8 @@ def run_in_cell(
             state = RunState()
             for observe in observers:
                 observe(job, state)
-            output = CellOutput(job, state, kernel, quiet=quiet, show_answer=show_answer, background=background)
-            output.open(live=interactive and (background or not quiet))
+            output = CellOutput(job, state, shell, quiet=quiet, show_answer=show_answer, background=background)
+            output.open(hive, turn_id, live=interactive and (background or not quiet))
             if background:
                 threading.Thread(target=output.follow, name="hive-background", daemon=True).start()
                 return job.result

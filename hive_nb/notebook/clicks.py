@@ -99,11 +99,13 @@ class _Reader:
             return self._original(frames)
         self._publish("status", {"execution_state": "busy"}, request)
         try:
-            return serve(self._kernel.shell_stream, sender, request)
-        finally:
-            # A page takes its request as done at "idle", and shows the last status that it saw.
-            self._publish("status", {"execution_state": "idle"}, request)
-            self._publish("status", {"execution_state": "busy"}, self._cell)
+            serve(self._kernel.shell_stream, sender, request)
+        except Exception:  # A handler's fault must not end the cell.
+            self._kernel.log.exception("Hive could not serve a %s", request["msg_type"])
+        # A page takes its request as done at "idle", and shows the last status that it saw.
+        self._publish("status", {"execution_state": "idle"}, request)
+        self._publish("status", {"execution_state": "busy"}, self._cell)
+        return None
 
     def _server(self, kind: str, content: dict[str, Any]) -> Any:
         """What answers this message now, or None if it must wait."""
@@ -116,8 +118,13 @@ class _Reader:
             if comm.target_name == "jupyter.widget" and content.get("data") == {"method": "request_state"}:
                 return self._send_widget_state
             if comm.target_name in _targets or comm in _comms:
-                return getattr(manager, kind)
+                return self._deliver if kind == "comm_msg" else manager.comm_close
         return None
+
+    def _deliver(self, stream: Any, sender: Any, request: dict[str, Any]) -> None:
+        """`handle_msg` would also fire IPython's `post_execute`, which closes the figures of the unfinished cell."""
+        comm = self._kernel.comm_manager.comms[request["content"]["comm_id"]]
+        (getattr(comm, "_msg_callback", None) or comm.handle_msg)(request)
 
     def _describe(self, stream: Any, sender: Any, request: dict[str, Any]) -> None:
         if request["msg_type"] == "kernel_info_request":
@@ -131,7 +138,7 @@ class _Reader:
 
     def _send_widget_state(self, stream: Any, sender: Any, request: dict[str, Any]) -> None:
         """The widget's own answer would name the blocking cell as its parent, and the page would pass it over."""
-        from ipywidgets.widgets.widget import _instances, _remove_buffers
+        from ipywidgets.widgets.widget import _instances, _remove_buffers  # type: ignore[import-untyped]
 
         comm_id = request["content"]["comm_id"]
         if widget := _instances.get(comm_id):

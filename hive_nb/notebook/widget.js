@@ -10,6 +10,7 @@ function element(tag, className, ...children) {
 function button(label, onClick) {
   const made = element("button", "hive-button", label);
   made.type = "button";
+  made.dataset.lmSuppressShortcuts = "true"; // Enter presses it, and is no notebook command.
   made.addEventListener("click", (event) => {
     event.preventDefault(); // Inside a summary, a click would also fold it.
     onClick(made);
@@ -21,25 +22,29 @@ function render({ model, el }) {
   const tree = element("div", "hive-tree");
   const questions = element("div", "");
   const footer = element("div", "hive-footer");
-  const stopButton = (label, worker) =>
-    button(label, (clicked) => {
-      clicked.disabled = true;
-      model.send({ do: "stop", worker });
-    });
-  el.append(
-    element(
-      "div",
-      "hive-live jp-RenderedHTMLCommon tex2jax_ignore mathjax_ignore",
-      tree,
-      questions,
-      element("div", "hive-bar", stopButton("Stop"), footer),
-    ),
-  );
+  const bar = element("div", "hive-bar", stopButton("Stop"), footer);
+  const root = element("div", "hive-live jp-RenderedHTMLCommon tex2jax_ignore mathjax_ignore", tree, questions, bar);
+  root.tabIndex = -1;
+  el.append(root);
 
   const nodes = new Map();
   const workers = new Map();
   const cards = new Map();
   let expected = null;
+  let now = 0;
+
+  function stopButton(label, worker) {
+    return button(label, (clicked) => {
+      clicked.disabled = true;
+      model.send({ do: "stop", worker });
+    });
+  }
+
+  // Workers that start together share a box, which scrolls if they are many.
+  function team() {
+    const last = tree.lastElementChild;
+    return last?.className === "hive-team" ? last : tree.appendChild(element("div", "hive-team"));
+  }
 
   function create(node) {
     const made = { body: element("div", ""), label: element("span", ""), html: {} };
@@ -48,15 +53,16 @@ function render({ model, el }) {
       const contents = element("div", "hive-contents", made.body);
       const summary = element("summary", "", made.label);
       made.root = element("details", "", summary, contents);
+      made.root.open = node.is_open;
       if (node.worker) {
         made.root.className = "hive-worker";
-        made.root.open = workers.size < 4;
-        made.stop = stopButton(`Stop ${node.worker}`, node.worker);
+        made.stop = stopButton("■", node.worker);
+        made.stop.title = made.stop.ariaLabel = `Stop ${node.worker}`;
         summary.append(made.stop);
         workers.set(node.worker, contents);
       }
     }
-    (workers.get(node.inside) ?? tree).append(made.root);
+    (node.worker ? team() : (workers.get(node.inside) ?? tree)).append(made.root);
     nodes.set(node.key, made);
     return made;
   }
@@ -81,10 +87,12 @@ function render({ model, el }) {
     text.innerHTML = html;
     const controls = element("fieldset", "hive-controls");
     const answer = (value) => {
+      root.focus({ preventScroll: true }); // A disabled button would drop the focus out of the notebook.
       controls.disabled = true;
       model.send({ do: "answer", id, answer: value });
     };
     controls.append(...buttons.map(([label, value]) => button(label, () => answer(value))));
+    if (!typed) controls.firstChild.classList.add("hive-primary");
     if (typed) {
       const input = element("input", "hive-input");
       input.setAttribute("aria-label", "Your answer");
@@ -96,7 +104,9 @@ function render({ model, el }) {
     }
     const made = element("div", "hive-question", text, controls);
     made.setAttribute("role", "alertdialog");
-    made.dataset.lmSuppressShortcuts = "true"; // Typing here is no notebook command.
+    made.ariaLabel = typed ? "A question from Hive" : "Hive asks for approval";
+    made.tabIndex = -1;
+    controls.dataset.lmSuppressShortcuts = "true"; // Typing here is no notebook command.
     return made;
   }
 
@@ -108,11 +118,16 @@ function render({ model, el }) {
       }
     }
     for (const question of open.filter(({ id }) => !cards.has(id))) {
-      cards.set(question.id, questions.appendChild(card(question)));
+      const made = questions.appendChild(card(question));
+      cards.set(question.id, made);
+      // Never the button, and never from an editor or another cell: a stray Enter must approve nothing.
+      const focused = document.activeElement;
+      if (focused === root || focused === el.closest(".jp-Cell")) made.focus();
     }
   }
 
   function receive(message) {
+    if (message.kind !== "changes") return;
     if (!message.everything && message.number !== expected) {
       if (expected !== null) model.send({ do: "hello" });
       expected = null;
@@ -125,6 +140,8 @@ function render({ model, el }) {
     }
     message.nodes.forEach(place);
     footer.innerHTML = message.footer;
+    // Moving the timeline restyles every row, so it waits until that would show.
+    if (workers.size && message.now > now * 1.03) tree.style.setProperty("--hive-now", (now = message.now));
     if (message.questions) showQuestions(message.questions);
   }
 
@@ -132,5 +149,3 @@ function render({ model, el }) {
   model.send({ do: "hello" });
   return () => model.off("msg:custom", receive);
 }
-
-export default { render };

@@ -10,7 +10,7 @@ from typing import Literal
 
 from hive_nb.engine import events
 from hive_nb.engine.approvals import Approval, Question
-from hive_nb.engine.messages import ToolCall
+from hive_nb.engine.messages import Image, ToolCall
 from hive_nb.engine.result import Result
 from hive_nb.engine.toolbox import STOPPED
 from hive_nb.engine.tools import ToolResult
@@ -19,6 +19,8 @@ from hive_nb.text import counted
 
 _QUIET_SECONDS = 20
 _LONGEST_LIVE_PIECE = 2000
+_MOST_WORKERS_SAVED_WHOLE = 32
+ASKING_AGAIN = "--fresh asks again"
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class AgentItem:
     role: str
     task: str
     is_lead: bool
+    model: str = ""
     status: str = "running"
     error: str | None = None
     usage: Usage = field(default_factory=Usage)
@@ -64,7 +67,12 @@ class FileItem:
     sent: events.FileSent
 
 
-Item = AgentItem | TextItem | CallItem | NoteItem | FileItem
+@dataclass(eq=False)
+class FigureItem:
+    image: Image
+
+
+Item = AgentItem | TextItem | CallItem | NoteItem | FileItem | FigureItem
 
 
 class RunState:
@@ -79,9 +87,10 @@ class RunState:
         self.items_done: events.ItemsDone | None = None
         self.result: Result | None = None
         self.has_started = False
+        self.budget = 0.0
         self._models: dict[str, None] = {}
         self._usage, self._cost, self._estimated = Usage(), FREE, False
-        self._started = monotonic()
+        self.started, self._ended = monotonic(), 0.0
         self._calls: dict[int, CallItem] = {}
 
     def apply(self, event: events.Event) -> None:
@@ -109,7 +118,7 @@ class RunState:
                 self._count(event)
             case events.AgentStarted(agent, parent, role, model, task):
                 self._models[model] = None
-                self.agents[agent] = AgentItem(agent, role, task, is_lead=parent is None)
+                self.agents[agent] = AgentItem(agent, role, task, parent is None, model)
                 self._show(self.agents[agent])
             case events.AgentFinished():
                 self._finish_agent(event)
@@ -119,9 +128,9 @@ class RunState:
     def _apply_to_run(self, event: events.Event) -> None:
         match event:
             case events.RunStarted():
-                self.has_started, self._models[event.model] = True, None
+                self.has_started, self._models[event.model], self.budget = True, None, event.budget
             case events.RunFinished(result):
-                self.result, self.progress = result, None
+                self.result, self.progress, self._ended = result, None, self._ended or monotonic()
                 self._usage, self._cost, self._estimated = result.usage, result.cost, result.estimated
             case events.Asked(question_id, about):
                 self.questions[question_id] = about
@@ -146,7 +155,7 @@ class RunState:
         result, workers = self.result, max(0, len(self.agents) - 1)
         if result and result.replayed:
             recorded = f"replayed from {(result.recorded_at or '')[:10]}"
-            return [", ".join(self._models), recorded, dollars(0), f"{result.duration:.1f} s", "--fresh asks again"]
+            return [", ".join(self._models), recorded, dollars(0), f"{result.duration:.1f} s", ASKING_AGAIN]
         at_most = "at most " if self._estimated else ""
         return [
             *([result.status] if result and not result.success else []),
@@ -155,8 +164,32 @@ class RunState:
             *([f"{counted(result.replayed_calls, 'call')} replayed"] if result and result.replayed_calls else []),
             at_most + counted(self._usage.total, "token"),
             (at_most if self._cost.total else "") + dollars(self._cost.total),
-            f"{result.duration if result else monotonic() - self._started:.1f} s",
+            f"{result.duration if result else self.seconds:.1f} s",
         ]
+
+    @property
+    def seconds(self) -> float:
+        """How long it has been watched: the length of the timeline."""
+        return (self._ended or monotonic()) - self.started
+
+    @property
+    def share_spent(self) -> float | None:
+        """Of the budget, if the price is known."""
+        return min(1, self._cost.total / self.budget) if self._cost.total and self.budget else None
+
+    def add_figure(self, image: Image) -> None:
+        self._show(FigureItem(image))
+
+    def kept_items(self) -> list[Item]:
+        """What a saved notebook holds. Of a large team, that is each worker's last words, without its steps."""
+        if len(self.agents) <= _MOST_WORKERS_SAVED_WHOLE + 1:
+            return list(self.items)
+        steps = [
+            item for item in self.items if isinstance(item, TextItem | CallItem) and not self.agents[item.agent].is_lead
+        ]
+        last_words = {step.agent: step for step in steps if isinstance(step, TextItem) and step.kind == "text"}
+        left_out = set(steps).difference(last_words.values())
+        return [item for item in self.items if item not in left_out]
 
     def items_line(self) -> str:
         """How far a run over items has got, or nothing."""

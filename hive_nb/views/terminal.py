@@ -21,11 +21,11 @@ _BAR_WIDTH = 20
 
 
 def transcript(state: RunState) -> str:
-    lines = [describe(item, state) for item in state.items]
-    return printable("\n".join([*filter(None, lines), _ending(state)]))
+    lines = [describe(item, state) for item in state.kept_items()]
+    return printable("\n".join(filter(None, lines)))
 
 
-def _ending(state: RunState) -> str:
+def ending(state: RunState) -> str:
     return "\n".join([*filter(None, [state.items_line()]), *state.consequences(), f"[{', '.join(state.footer())}]"])
 
 
@@ -78,7 +78,7 @@ class TerminalView:
         elif isinstance(event, events.Asked):
             self._line("")
         elif isinstance(event, events.RunFinished) and state.has_started:
-            self._line("\n".join(state.consequences()) if self._quiet else _ending(state))
+            self._line("\n".join(state.consequences()) if self._quiet else ending(state))
 
     def _draw(self, done: int, total: int, label: str) -> None:
         share = done / max(1, total)

@@ -14,6 +14,7 @@ from tests.support.scripted import wait_until
 
 TOKEN = "dummy-token"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+IS_IDLE = "() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
 expect.set_options(timeout=45_000)
 
 
@@ -23,16 +24,24 @@ class Lab:
 
     def open(self, *sources, name="test.ipynb"):
         """Write a notebook, open it and wait for its kernel."""
+        self.write(name, *sources)
+        self.show(name)
+
+    def write(self, name, *sources):
         metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
         cells = [nbformat.v4.new_code_cell(source) for source in sources]
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), self._folder / name)
-        self.show(name)
 
     def show(self, name):
         self.page.goto(f"{self._address}doc/tree/{name}?token={TOKEN}&reset")
-        self.page.wait_for_function(
-            "() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        )
+        self.page.wait_for_function(IS_IDLE)
+
+    def show_in_notebook_7(self, name):
+        self.page.goto(f"{self._address}notebooks/{name}?token={TOKEN}")
+        self.page.wait_for_function(IS_IDLE)
+
+    def shut_down_kernels(self):
+        self.page.evaluate("() => window.jupyterapp?.serviceManager.sessions.shutdownAll()")
 
     def command(self, name, **arguments):
         self.page.evaluate("([name, args]) => { window.jupyterapp.commands.execute(name, args) }", [name, arguments])
@@ -57,6 +66,7 @@ def jupyter_lab(folder, home, chromium):
         "ServerApp.allow_root": True,
         "IdentityProvider.token": TOKEN,
         "LabApp.expose_app_in_browser": True,
+        "JupyterNotebookApp.expose_app_in_browser": True,
         "LabApp.news_url": None,
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
         "LabApp.extension_manager": "readonly",
