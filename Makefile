@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench extension extension-check
 
 demo: $(VENV)/.installed-lab,local
 	$(BIN)/ipython --no-banner notebooks/demo.ipynb
@@ -22,7 +22,19 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.handover
 	$(BIN)/python -m benchmarks.grep
 
-$(VENV)/.installed-%: pyproject.toml
+# Only these two need Node. The built extension is committed.
+extension: labextension/node_modules
+	cd labextension && npm run build
+
+extension-check: labextension/node_modules
+	cd labextension && npm run check
+
+labextension/node_modules: labextension/package.json labextension/package-lock.json
+	cd labextension && npm ci
+	touch $@
+
+# Even an editable install copies the built extension.
+$(VENV)/.installed-%: pyproject.toml labextension/prebuilt/package.json
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -64,7 +64,7 @@ class HiveMagics(Magics):
         prompt = "\n".join(filter(None, (text, body)))
         options["cell_id"] = self._cells.next_turn_id()
         if self._panel:
-            self._panel.follow_runs()
+            self._panel.follow_cells()
         if options.pop("fix", False):
             from hive_nb.notebook.fixing import fix_last_error
 

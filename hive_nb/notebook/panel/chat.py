@@ -16,8 +16,9 @@ from hive_nb.engine.result import Result
 from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
 from hive_nb.notebook.fixing import EXPLAINER, FIXER, MaskedCell
+from hive_nb.notebook.panel.cards import Card
 from hive_nb.notebook.panel.records import Records
-from hive_nb.notebook.panel.runs import Card, Runs
+from hive_nb.notebook.panel.runs import Runs
 from hive_nb.runner.job import Job
 from hive_nb.views import markup
 from hive_nb.views.state import RunState
@@ -27,9 +28,6 @@ class Chat:
     def __init__(self, hive: Hive, runs: Runs) -> None:
         self._hive, self._runs = hive, runs
         self._session: str | None = None
-
-    def watch(self, page: str, visible: bool) -> None:
-        self._runs.watch(page, visible)
 
     def chat(self, prompt: str) -> None:
         self._start(prompt, {})

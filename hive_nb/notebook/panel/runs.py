@@ -2,44 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hive_nb.engine.approvals import Approval, Question
-from hive_nb.engine.events import RunFinished
-from hive_nb.engine.result import Result
 from hive_nb.engine.usage import dollars
-from hive_nb.notebook.clicks import Send
-from hive_nb.runner.job import Job
-from hive_nb.text import clip
-from hive_nb.views import html, markup
-from hive_nb.views.state import RunState
+
+if TYPE_CHECKING:
+    from hive_nb.engine.result import Result
+    from hive_nb.notebook.clicks import Send
+    from hive_nb.notebook.panel.cards import Card, LiveRun
+    from hive_nb.runner.job import Job
+    from hive_nb.views.state import RunState
 
 REFRESH_SECONDS = 0.25
 MOST_KEPT = 50
-LONGEST_PROMPT = 2000
-Card = dict[str, Any]
-
-
-@dataclass
-class _Live:
-    job: Job
-    state: RunState
-    details: Card
-    conclude: Callable[[Result], Card] | None = None
-
-    @property
-    def is_cell(self) -> bool:
-        return bool(self.details["origin"] == "cell")
-
-    @property
-    def is_over(self) -> bool:
-        """A chat's last events must have been read. A cell may have been interrupted before it read them."""
-        return self.job.finished.is_set() and (self.is_cell or self.state.result is not None)
 
 
 class Runs:
@@ -48,7 +26,7 @@ class Runs:
     def __init__(self, broadcast: Send) -> None:
         self._broadcast = broadcast
         self._lock = threading.RLock()
-        self._live: dict[str, _Live] = {}
+        self._live: dict[str, LiveRun] = {}
         self._cards: dict[str, Card] = {}
         self._watchers: set[str] = set()
         self._spent, self._has_unpriced, self._finished = 0.0, False, 0
@@ -57,8 +35,10 @@ class Runs:
 
     def add(self, job: Job, state: RunState, conclude: Callable[[Result], Card] | None = None, **details: Any) -> None:
         """Someone else reads the job's events into `state`. `conclude` adds to the card of a finished run."""
+        from hive_nb.notebook.panel.cards import LiveRun
+
         with self._lock:
-            self._live[job.result.run_id] = _Live(job, state, {"origin": "cell", **details}, conclude)
+            self._live[job.result.run_id] = LiveRun(job, state, {"origin": "cell", **details}, conclude)
             self._cards[job.result.run_id] = {}
             if not self._is_ticking:
                 self._is_ticking = True
@@ -111,7 +91,7 @@ class Runs:
         for run, live in list(self._live.items()):
             if live.is_over:
                 changed[run] = self._retire(run)
-            elif self._watchers and (card := _card(live)) != self._cards[run]:
+            elif self._watchers and (card := live.card()) != self._cards[run]:
                 changed[run] = card
         self._cards |= changed
         for run in [run for run in self._cards if run not in self._live][:-MOST_KEPT]:
@@ -128,8 +108,7 @@ class Runs:
         self._finished += 1
         self._spent += result.cost.total or 0
         self._has_unpriced |= result.cost.total is None
-        ending = {"status": result.status, "error": result.error, "code": result.code}
-        return _card(live) | ending | (live.conclude(result) if live.conclude and result.success else {})
+        return live.last_card()
 
     def _summary(self) -> Card:
         costs = [live.job.result.cost.total for live in self._live.values()]
@@ -141,38 +120,3 @@ class Runs:
             "waiting": sum(len(live.state.questions) for live in self._live.values()),
             "finished": self._finished,
         }
-
-
-def _card(live: _Live) -> Card:
-    # Another thread is updating the state. Items go first, so that each one's agent is among those copied.
-    state = copy.copy(live.state)
-    state.items = live.state.items.copy()
-    state.agents = live.state.agents.copy()
-    agents = list(state.agents.values())
-    if live.is_over:
-        state.apply(RunFinished(live.job.result))
-    # A finished cell shows its own answer, and figures are too large to send at every refresh.
-    steps = "" if state.result and live.is_cell else html.steps(state, with_figures=bool(state.result))
-    return {
-        "id": live.job.result.run_id,
-        "prompt": clip(agents[0].task, LONGEST_PROMPT) if agents else "",
-        "status": "stopping" if live.job.is_stopping else "running",
-        "html": steps + html.footer(state),
-        "workers": [agent.id for agent in agents[1:] if agent.status == "running"],
-        "questions": [_question(*entry) for entry in live.state.questions.copy().items()],
-        **live.details,
-    }
-
-
-def _question(number: int, about: Approval | Question) -> Card:
-    if isinstance(about, Question):
-        buttons = [(option, option) for option in about.options]
-        return {"id": number, "html": markup.markdown(about.text), "buttons": buttons, "typed": True}
-    detail = markup.block(about.detail, about.language) if about.detail else ""
-    always = [] if about.every_time else [("Always for this run", "always")]
-    return {
-        "id": number,
-        "html": f"<b>Hive wants to {markup.plain(about.action)}.</b>{detail}",
-        "buttons": [("Approve", "yes"), ("Deny", "no"), *always],
-        "typed": False,
-    }

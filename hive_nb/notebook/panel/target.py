@@ -27,14 +27,18 @@ class Panel:
         self._runs: Runs | None = None
         self._queue: Executor | None = None
 
-    def follow_runs(self) -> Runs:
-        from hive_nb.notebook import cell_run
+    def follow_cells(self) -> None:
+        """Call before a cell's run starts."""
+        from hive_nb.notebook.cell_run import observers
+
+        if (add := self._all_runs().add) not in observers:
+            observers.append(add)
+
+    def _all_runs(self) -> Runs:
         from hive_nb.notebook.panel.runs import Runs
 
         with self._first_use:
-            if self._runs is None:
-                self._runs = Runs(self._broadcast)
-                cell_run.observers.append(self._runs.add)
+            self._runs = self._runs or Runs(self._broadcast)
             return self._runs
 
     def _hear(self, message: Any, reply: Send) -> None:
@@ -46,6 +50,8 @@ class Panel:
                 self._runs.stop(run, message.get("worker"))
             case {"do": "answer", "run": str(run), "question": int(question), "answer": str(answer)} if self._runs:
                 self._runs.answer(run, question, answer)
+            case {"do": "watch", "page": str(page), "visible": bool(visible)}:
+                self._in_turn().submit(lambda: self._all_runs().watch(page, visible))
             case {"id": int(number), "ask": str(name), "with": dict(arguments)}:
                 self._in_turn().submit(lambda: reply({"id": number, **self._outcome(name, arguments)}))
 
@@ -61,7 +67,7 @@ class Panel:
         from hive_nb.notebook.panel.chat import Chat
         from hive_nb.notebook.panel.records import Records
 
-        return Chat(self._hive, self.follow_runs()), Records(self._hive)
+        return Chat(self._hive, self._all_runs()), Records(self._hive)
 
     def _outcome(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
