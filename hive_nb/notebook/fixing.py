@@ -52,15 +52,13 @@ class MaskedCell:
             raise HiveError("That cell is empty. Select one with code in it.")
         if len(source) > LONGEST_CELL:
             raise HiveError(f"That cell is over {LONGEST_CELL:,} characters. Split it, and ask about one part.")
-        self._redact = Redactor()
-        hive.configuration().teach(self._redact)
-        self._redact.learn(hive.namespace or {})
-        source = source.strip("\n").rstrip()
+        self._redact, source = redactor(hive), source.strip("\n").rstrip()
+        # A value that is known by its name in one place is then masked everywhere, in the traceback too.
+        for secret in _between(self._redact.code(source).split(MASK), source):
+            self._redact.add(secret)
         visible = self._redact.code(source).split(MASK)
         self._secrets = {f"[secret {n}]": secret for n, secret in enumerate(_between(visible, source), 1)}
         self.text = "".join(part + name for part, name in zip(visible, [*self._secrets, ""], strict=True))
-        for secret in self._secrets.values():
-            self._redact.add(secret)
 
     def asking_to_explain(self) -> str:
         return f"Explain this cell.\n\n{_fenced(self.text, 'python')}"
@@ -104,6 +102,13 @@ def fix_last_error(shell: Any, hive: Hive, failure: tuple[str, str] | None, hint
     page = f'<div class="{html.NO_MATHS}">{markup.block(fix.difference, "diff")}{advice}</div>'
     display({"text/html": page, "text/plain": f"{printable(fix.difference)}\n{advice}"}, raw=True)
     shell.set_next_input(fix.source)
+
+
+def redactor(hive: Hive) -> Redactor:
+    redact = Redactor()
+    hive.configuration().teach(redact)
+    redact.learn(hive.namespace or {})
+    return redact
 
 
 def _between(parts: list[str], whole: str) -> list[str]:
