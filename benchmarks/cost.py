@@ -41,16 +41,18 @@ INSERT INTO calls BY NAME SELECT md5('r' || i // {CALLS // RUNS})[:16] AS run_id
 """
 
 
-def seconds(work) -> float:
-    started = time.perf_counter()
+def milliseconds(work) -> tuple[float, float]:
+    """By the clock, and of CPU over all threads."""
+    clock, cpu = time.perf_counter(), time.process_time()
     with contextlib.redirect_stdout(io.StringIO()):
         work()
-    return time.perf_counter() - started
+    return (time.perf_counter() - clock) * 1000, (time.process_time() - cpu) * 1000
 
 
 def report(label: str, work) -> None:
-    first, *rest = (seconds(work) for _ in range(REPEATS + 1))
-    print(f"{label:<44} first {first * 1000:5.0f} ms, then {statistics.median(rest) * 1000:5.0f} ms")
+    first, *rest = (milliseconds(work) for _ in range(REPEATS + 1))
+    clock, cpu = map(statistics.median, zip(*rest, strict=True))
+    print(f"{label:<40} first {first[0]:5.0f} ms, then {clock:5.0f} ms ({cpu:4.0f} ms of CPU)")
 
 
 def main(folder: Path) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from hive_nb.engine.messages import Message
@@ -21,6 +21,8 @@ class Turn:
     messages: tuple[Message, ...]
     compacted: bool = False
     """Its messages hold a summary of all the turns before it."""
+    uncompacted: tuple[Message, ...] = ()
+    """If so: what was said in this turn alone."""
 
     @property
     def was_answered(self) -> bool:
@@ -48,11 +50,15 @@ class Conversation:
             messages += turn.messages
         return messages
 
+    def transcript(self, cell_id: str | None) -> list[Message]:
+        """`history` as it was said, whether or not a model's context was ever too small for it."""
+        return [message for turn in self.turns[: self._place(cell_id)] for message in turn.uncompacted or turn.messages]
+
     def record(self, turn: Turn) -> None:
         self.cells.add(cell_of(turn.cell_id))
         place = self._place(turn.cell_id)
         # A question that no model ever replied to is not part of the conversation.
-        self.turns[place : place + 1] = [turn] if turn.was_answered else []
+        self.turns[place:] = [turn] * turn.was_answered + [_uncounted(later) for later in self.turns[place + 1 :]]
 
     def forget(self, cell_ids: Collection[str]) -> None:
         self.turns = [turn for turn in self.turns if cell_of(turn.cell_id) not in cell_ids]
@@ -60,3 +66,8 @@ class Conversation:
     def _place(self, cell_id: str | None) -> int:
         own = (index for index, turn in enumerate(self.turns) if cell_id and turn.cell_id == cell_id)
         return next(own, len(self.turns))
+
+
+def _uncounted(turn: Turn) -> Turn:
+    """Its counts of tokens included the turn that was replaced, so the budget can no longer rely on them."""
+    return replace(turn, messages=tuple(replace(message, tokens_so_far=0) for message in turn.messages))

@@ -36,7 +36,7 @@ QUALIFY row_number() OVER (PARTITION BY session_id ORDER BY created_at DESC) = 1
 """
 _MEMORIES = """
 SELECT id, text, type FROM memories WHERE id IN (SELECT unnest(?::VARCHAR[])) AND coalesce(expires_at > now(), true)
-AND id NOT IN (SELECT target FROM edges WHERE type = 'supersedes')
+AND id NOT IN (SELECT target FROM edges WHERE type IN ('supersedes', 'summarises'))
 """
 
 
@@ -78,7 +78,9 @@ def wrap(hive: Hive, catalogue: Catalogue, session_id: str, turns: Sequence[Stor
     for item in wrapped.learned:
         try:
             is_memory = "memory" in hive.addons.registry.attributes
-            learned.append({"memory": hive.memory.add(item.text, type=item.type)} if is_memory else vars(item))
+            learned.append(
+                {"memory": hive.memory.add(item.text, type=item.type, source=WRAP)} if is_memory else vars(item)
+            )
         except HiveError as error:
             refusals.append(f"{item.text!r} ({error})")
     row = {

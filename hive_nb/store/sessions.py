@@ -27,7 +27,7 @@ _MESSAGES = """
 SELECT m.run_id, to_json({
     agent: m.agent, role: m.role, text: m.text, context: m.context, reasoning: m.reasoning, details: m.details
 }) FROM messages m JOIN runs r ON r.id = m.run_id
-WHERE m.session_id = $1 AND ($2 OR m.agent = r.role) ORDER BY m.position
+WHERE m.session_id = $1 AND (m.agent = r.role OR $2 AND NOT starts_with(m.agent, 'item-')) ORDER BY m.position
 """
 
 
@@ -48,8 +48,10 @@ class StoredTurn:
         return [row for row in self.messages if row["agent"] == self.run["role"]]
 
     def turn(self) -> Turn:
-        compacted = self.run.get("compacted_history")
-        return Turn(self.run["cell_id"], tuple(map(as_message, compacted or self.lead_messages)), bool(compacted))
+        said = tuple(map(as_message, self.lead_messages))
+        if compacted := self.run.get("compacted_history"):
+            return Turn(self.run["cell_id"], tuple(map(as_message, compacted)), compacted=True, uncompacted=said)
+        return Turn(self.run["cell_id"], said)
 
 
 def message_row(message: Message) -> dict[str, Any]:
@@ -106,7 +108,7 @@ def stored_conversation(store: Store, session_id: str, name: str | None) -> Conv
 
 
 def stored_turns(store: Store, session_id: str) -> list[StoredTurn]:
-    """With the workers' messages too."""
+    """With the workers' messages too, but not those of `--each`, which are the user's rows over again."""
     return _read(store, session_id, workers=True)[1]
 
 

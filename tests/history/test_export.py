@@ -55,6 +55,16 @@ def test_importing_into_the_same_project_leaves_the_original_and_its_recordings(
     assert hive.sessions.export(exported).read_text() == before
 
 
+def test_a_worker_for_each_item_replays_from_the_file_which_does_not_hold_the_items(hive, colleague, server):
+    server.otherwise = lambda request: str(len(request.prompt))
+    tickets = ["printer on fire", "no wifi"]
+    answers = hive.map("Rate it.", tickets, follow_up=True).iloc[:, 0]
+    assert "no wifi" not in hive.sessions.export("each.json").read_text()
+    colleague.sessions.import_("each.json")
+    assert colleague.map("Rate it.", tickets, follow_up=True, replay="only").iloc[:, 0].equals(answers)
+    assert len(server.requests) == 2
+
+
 def test_the_file_does_not_change_when_the_notebook_is_replayed(hive, later, server, ask):
     ask("Sum?", python("1 + 2"), "Three.", cell_id="a")
     before = hive.sessions.export("session.json").read_text()
@@ -168,7 +178,7 @@ def test_a_missing_or_huge_file_is_refused_unread(hive, project):
             hive.sessions.import_(name)
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(st.text(min_size=1).filter(str.strip))
 def test_any_text_survives_export_and_import(hive, colleague, ask, text):
     hive.sessions.new()

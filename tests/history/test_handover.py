@@ -61,6 +61,15 @@ def test_wrapping_the_same_conversation_again_is_free(wrapped, hive, server):
     assert len(server.requests) == calls
 
 
+def test_a_notebook_that_catches_up_and_wraps_is_free_to_run_again(hive, later, server, ask):
+    for kernel, replies in ((hive, ["Prices.", json.dumps(WRAP)]), (later, [])):
+        server.script(*replies)
+        kernel.sessions.catchup(cell_id="a")
+        assert kernel.dispatch("Why did churn rise?", follow_up=True, cell_id="b", replay="auto").success
+        assert kernel.sessions.wrap().summary == WRAP["summary"]
+    assert len(server.requests) == 2
+
+
 def test_catchup_falls_back_on_the_end_of_a_session_and_stays_in_its_project(wrapped, hive, later, ask, tmp_path):
     hive.sessions.new()
     ask("And in May?", "Flat.", cell_id="a")
