@@ -193,6 +193,8 @@ class Hive(Settings):
         def register(function: Function) -> Function:
             tool = function_tool(function, **details)
             refuse_built_in(tool)
+            if tool.name in self.addons.registry.reserved_tools:
+                raise HiveError(f"{tool.name} is the name of an addon's tool. Give yours another.")
             self._parts.registry.tools[tool.name] = tool
             return function
 
@@ -220,6 +222,8 @@ class Hive(Settings):
     @property
     def addons(self) -> Addons:
         """`mount`, `unmount` and `health`. The installed ones are mounted at first use."""
+        if self._addons and threading.current_thread().name == "hive-engine":
+            return self._addons  # An async `initialize` runs here while its caller holds the lock.
         with _FIRST_USE:
             if self._addons is None:
                 from hive_nb.addons.addons import Addons

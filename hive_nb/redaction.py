@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -10,17 +11,24 @@ from typing import Any
 MASK = "[secret]"
 _SHORTEST_SECRET = 6  # Masking anything shorter would garble ordinary words and numbers.
 
-_SECRET_WORDS = (
-    r"api_?key|(?:access|secret|private|account|auth|app|encrypt|license|signing)_?key|access_?key_?id"
-    r"|secret|token|passw(?:or)?d|passphrase|pwd|pass|credentials?|authorization|bearer_token_\w+"
+_ENDING = r"(?:_?(?:\d+|prod|dev|test|value|str))?$"
+# How sure a name is sets how random its value must look. `token` may be a word, and `join_key` a column's name.
+_NAMES_AND_VALUES = (
+    (
+        r"(?:api_?key|password|(?:^|_)(?:passwd|passphrase|secret|access_?key_?id|bearer_token_\w+"
+        rf"|(?:access|secret|private|auth|encrypt|license|signing)_?key)){_ENDING}",
+        r"(?s).+",
+    ),
+    (
+        rf"(?:^|_)(?:token|pwd|pass|credentials?|authorization|(?:account|app)_?key){_ENDING}",
+        r"(?:\w+ )?(?:\S{16,}|(?=.*\d)(?=.*[A-Za-z])\S{6,})",
+    ),
+    (r"(?:^|_)key\d*$", r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=-]{20,}|sk-[\w-]{6,}"),
 )
-_SECRET_NAME = re.compile(rf"(?:^|_)(?:{_SECRET_WORDS})(?:_?(?:\d+|prod|dev|test|value|str))?$")
-# `sort_key` and `join_key` are ordinary, so a bare "key" counts only with a long, random-looking value.
-_KEY_NAME = re.compile(r"(?:^|_)key\d*$")
-_RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=-]{20,}")
 _KEY_SHAPES = re.compile(
-    r"\b(?:sk-(?=[\w-]*\d)[\w-]{16,}|(?:gsk_|xai-|tvly-|hf_|gh[pousr]_|github_pat_|xox[abps]-)(?=[\w-]*\d)[\w-]{20,}"
-    r"|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}\b|bce-v3/[\w/-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
+    r"\b(?:(?:sk-|gsk_|xai-|tvly-|hf_|gh[pousr]_|github_pat_|xox[abps]-)"
+    r"(?=[\w-]{0,200}?\d)(?=[\w-]{0,200}?[A-Za-z0-9]{16})[\w-]{16,}"
+    r"|AIza[\w-]{30,}|A[KS]IA(?=[A-Z]*[2-7])[A-Z2-7]{16}\b|bce-v3/[\w/-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
 )
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,128}:)([^\s@/]{1,256})(?=@)")
@@ -43,20 +51,19 @@ def is_secret(name: str, value: str) -> bool:
     """Whether a variable, setting or dictionary entry looks like a credential."""
     if not value:
         return False
-    kind = _kind_of_name(name)
-    if kind == "secret" or (kind == "key" and _RANDOM_VALUE.fullmatch(value[:256])):
+    expected = _secret_under(name)
+    if expected and expected.fullmatch(value.strip()[:256]):
         return True
     return len(value) < 8192 and _KEY_SHAPES.fullmatch(value.strip()) is not None
 
 
 @lru_cache(maxsize=4096)
-def _kind_of_name(name: str) -> str | None:
+def _secret_under(name: str) -> re.Pattern[str] | None:
+    """What a value must look like to be a secret under this name."""
     if name in ("PWD", "OLDPWD"):
         return None
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
-    if _SECRET_NAME.search(words) or words.endswith(("password", "apikey")):
-        return "secret"
-    return "key" if _KEY_NAME.search(words) else None
+    return next((re.compile(value) for names, value in _NAMES_AND_VALUES if re.search(names, words)), None)
 
 
 class Redactor:
@@ -68,8 +75,9 @@ class Redactor:
     def add(self, value: str) -> None:
         value = str(value).strip()
         if len(value) >= _SHORTEST_SECRET and value not in self._values:
+            spellings = {value, repr(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}
             # Longest first, so that a secret holding another is masked whole.
-            self._values = tuple(sorted((*self._values, value), key=len, reverse=True))
+            self._values = tuple(sorted({*self._values, *spellings}, key=len, reverse=True))
 
     def learn(self, named_values: Mapping[Any, Any]) -> None:
         """Note the credentials among these variables."""
@@ -79,7 +87,10 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         for value in self._values:
-            text = text.replace(value, MASK)
+            if value in text:
+                # A short one may well be part of an ordinary word or number.
+                alone = rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+                text = re.sub(alone, MASK, text) if len(value) < 12 and value.isalnum() else text.replace(value, MASK)
         return _URL_PASSWORD.sub(rf"\1{MASK}", _KEY_SHAPES.sub(MASK, text))
 
     def nested(self, value: Any) -> Any:

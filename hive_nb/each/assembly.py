@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -57,7 +56,13 @@ class EachAssembly(Assembly):
     async def record(self, agent: Agent, reply: Message) -> None:
         await self.tapes[agent.id].record(agent, reply)
 
-    async def brief(self, agent: Agent, history: Sequence[Message]) -> str:
+    def reports_due(self, agent: Agent) -> None:
+        """Items have no workers."""
+
+    def note_reports(self, agent: Agent, workers: list[str]) -> None:
+        """Items have no workers."""
+
+    async def brief(self, agent: Agent) -> str:
         self.tapes[agent.id].begin(agent, (), self.models.lead_wanted, {})
         return ""
 

@@ -12,15 +12,17 @@ from hive_nb.each.outcomes import Outcomes
 from hive_nb.engine import events
 from hive_nb.engine.agent import Agent
 from hive_nb.engine.conversation import Turn
-from hive_nb.engine.model import ModelUnusable
+from hive_nb.engine.model import ModelError, ModelUnusable
 from hive_nb.engine.run import Run
 from hive_nb.engine.usage import dollars
 from hive_nb.errors import describe_failure
+from hive_nb.redaction import MASK
 from hive_nb.runner.execution import Execution
 from hive_nb.store.recordings import Take, digest
 from hive_nb.text import counted
 
 ITEMS_BEFORE_A_FORECAST = 5
+ALIKE_FAILURES = 20
 REPORT_SECONDS = 0.1
 _SHOWN = (events.Notice, events.FileSent, events.Progress)
 _RESUME = "Running it again pays only for what is missing."
@@ -39,7 +41,7 @@ class EachExecution(Execution):
         self._first_error: str | None = None
         self._halt: tuple[events.Status, str] | None = None
         self._sources: set[str] = set()
-        self._has_warned = False
+        self._has_warned = self._has_masked = False
         self._reported_at = 0.0
         assembly.job.tally.keeps_steps = False
 
@@ -74,11 +76,14 @@ class EachExecution(Execution):
         """The work for an item, unless it repeats another, is unfit, or can no longer be asked."""
         each = self._each
         try:
-            text = each.redact(each.items.text(value, has_tools=bool(each.role.tools)))
+            raw = each.items.text(value, has_tools=bool(each.role.tools))
         except Exception as error:  # noqa: BLE001 (any object's own __str__ may raise anything)
             self._fail(position, describe_failure(error))
             return None
-        item = digest(text)
+        item, text = digest(raw), each.redact(raw)
+        if MASK in text and not self._has_masked:
+            self._has_masked = True
+            each.warn(f"Item {position} holds a key or password. It and any others like it are sent with {MASK} there.")
         if (first := self._first_position.setdefault(bytes.fromhex(item), position)) != position:
             self._outcomes.repeats(position, first)
             self._done += 1
@@ -96,13 +101,17 @@ class EachExecution(Execution):
         finally:
             del self._positions[agent.id]
             tape = each.tapes.pop(agent.id)
-        if agent.status == "done":
+        if agent.unapproved:
+            self._fail(position, f"Nobody could be asked to approve {agent.unapproved}.")
+        elif agent.status == "done":
             self._outcomes.succeeded(position, agent.value)
             self._done, self._succeeded = self._done + 1, self._succeeded + 1
         elif agent.status == "capped" or isinstance(agent.failure, ModelUnusable) or tape.refusal:
             self._halt = self._halt or (agent.status or "failed", str(agent.error))
         else:
             self._fail(position, str(agent.error))
+            if self._failed >= ALIKE_FAILURES and not self._succeeded and isinstance(agent.failure, ModelError):
+                self._halt = "failed", f"The first {self._failed} items all failed: {agent.error}"
         self._sources.update(tape.sources)
         self._result.recorded_at = self._result.recorded_at or next(
             (t["recorded_at"] for t in tape.sources.values()), None
@@ -110,9 +119,8 @@ class EachExecution(Execution):
         if tape.has_gone_live:
             each.tape.has_gone_live = True
             self._asked += agent.status != "capped"
-            # An item that went without an approval must be tried again.
-            if agent.status in ("done", "capped") and not run.approvals.unasked:
-                self._keep(tape.take(each.cell, run.id, agent.text if agent.status == "done" else None, (), None, item))
+            if agent.status in ("done", "capped") and not agent.unapproved:
+                self._keep(tape.take(each.cell, run.id, agent.text if agent.status == "done" else None, item=item))
         self._report()
 
     def _keep(self, take: Take) -> None:
@@ -181,7 +189,9 @@ class EachExecution(Execution):
         result.text = f"{self._total - failed:,} of {counted(self._total, 'item')} answered."
         if failed and result.success:
             each.warn(f"{counted(failed, 'item')} failed: see hive_error. The first: {self._first_error}")
-        if "out" in each.options and (self._succeeded or result.success):
+        # Unfinished, it must not replace the very items that the next run needs.
+        is_over_source = each.namespace.get(each.options.get("out", "")) is each.options["each"]
+        if "out" in each.options and (result.success or (self._succeeded and not is_over_source)):
             await self._bind(
                 each.parts.workspace.draft(each.namespace, each.configuration, each.redact, each.changes), result.value
             )
@@ -198,4 +208,4 @@ class EachExecution(Execution):
         if self._sources:
             each.recordings.note_replayed(run.id, self._sources)
         if self._result.success and each.tape.has_gone_live:
-            each.recordings.add([each.tape.take(each.cell, run.id, self._result.text, (), None)])
+            each.recordings.add([each.tape.take(each.cell, run.id, self._result.text)])

@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 
 from hive_nb.errors import HiveError
+from hive_nb.redaction import MASK, is_secret
 from hive_nb.threads import in_thread
 from hive_nb.workspace.confinement import is_secret_file
 
 MOST_ITEMS = 5_000_000
 LONGEST_ITEM = 400_000
+_TOO_LONG = f"The item is over {LONGEST_ITEM:,} characters. Shorten it, or for a file give a --role."
 
 
 class Items:
@@ -26,6 +28,8 @@ class Items:
         self._partitions: list[Any] = []
         self._table = _as_table(source, cwd) if not hasattr(source, "to_delayed") else None
         if self._table is None:
+            # Computed once: a shuffled frame can come out in another order each time.
+            source = client.persist(source) if client else source.persist()
             self._partitions = source.to_delayed()
             self.index: pd.Index[Any] = self._computed(source.index)
         else:
@@ -51,12 +55,12 @@ class Items:
             text = self._file(os.fspath(value), has_tools=has_tools)
         elif isinstance(value, str):
             text = value
-        elif _plain(value) is None:
+        elif (plain := _plain(value)) is None:
             raise HiveError("The item is missing, so it was not asked.")
         else:
-            text = json.dumps(_plain(value), ensure_ascii=False, default=_in_json)
+            text = json.dumps(plain, ensure_ascii=False)
         if len(text) > LONGEST_ITEM:
-            raise HiveError(f"The item is over {LONGEST_ITEM:,} characters. Shorten it, or for a file give a --role.")
+            raise HiveError(_TOO_LONG)
         return text
 
     def _file(self, name: str, *, has_tools: bool) -> str:
@@ -107,23 +111,37 @@ def _as_table(source: Any, cwd: Path) -> pd.DataFrame | pd.Series[Any]:
 
 def _values(table: pd.DataFrame | pd.Series[Any]) -> Iterator[Any]:
     if isinstance(table, pd.Series):
-        return iter(table)
+        return (value for value in table.array)
     labels = [str(label) for label in table.columns]
-    return (dict(zip(labels, row[1:], strict=True)) for row in table.itertuples(name=None))
+    columns = (column.array for _, column in table.items())
+    return (dict(zip(labels, cells, strict=True)) for _, *cells in zip(table.index, *columns, strict=True))
 
 
-def _plain(value: Any) -> Any:
-    """With every kind of missing value as None."""
-    if isinstance(value, dict):
-        return {str(key): _plain(inner) for key, inner in value.items()}
-    return None if pd.api.types.is_scalar(value) and pd.isna(value) else value
-
-
-def _in_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.number | np.bool_):
-        return value.tolist()
+def _plain(value: Any, name: str = "") -> Any:
+    """The whole value in JSON's own types. `str` would cut a frame or an array short without a word."""
+    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray) and value.size > LONGEST_ITEM:
+        raise HiveError(_TOO_LONG)
+    if isinstance(value, pd.DataFrame):
+        return [_plain(row) for row in _values(value.reset_index() if any(value.index.names) else value)]
+    if isinstance(value, Mapping | pd.Series):
+        return {str(key): _plain(inner, str(key)) for key, inner in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
+        value = sorted(value, key=str)
+    if isinstance(value, list | tuple | pd.Index) or (isinstance(value, np.ndarray) and value.ndim):
+        return [_plain(inner) for inner in value]
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return None
+    if isinstance(value, np.floating):
+        return float(str(value))  # As it is written: float32's 0.1 is not 0.10000000149.
+    if isinstance(value, np.integer | np.bool_) and not isinstance(value, np.timedelta64):
+        return value.item()
+    if isinstance(value, str):
+        return MASK if name and is_secret(name, value) else value
+    if isinstance(value, int | float):
+        return value
+    if hasattr(value, "to_pandas"):
+        return _plain(value.to_pandas())
     # The default repr is an address, which says nothing and differs in every kernel.
-    is_mute = str(value) == object.__repr__(value)
-    return getattr(value, "__dict__", type(value).__name__) if is_mute else str(value)
+    return (
+        _plain(getattr(value, "__dict__", type(value).__name__)) if str(value) == object.__repr__(value) else str(value)
+    )

@@ -67,6 +67,8 @@ class Agent:
         self.text = ""
         self.error: str | None = None
         self.failure: Exception | None = None
+        self.unapproved: str | None = None
+        """A tool that it went without, because nobody could be asked."""
         self.flags: list[str] = []
         """What the coordinator must hear, whatever this agent says in its report."""
         self.last_sign = monotonic()
@@ -87,7 +89,7 @@ class Agent:
         try:
             with self._scope:
                 async with self.run.team.place_for(self):
-                    context = await self.run.host.brief(self, history)
+                    context = await self.run.host.brief(self)
                     self.messages = list(history)
                     await self._loop(Message("user", self.task, context))
                 self.status = "done"
@@ -116,7 +118,9 @@ class Agent:
             self.add(reply)
             self.text = reply.text or self.text
             await self.toolbox.carry_out(reply.tool_calls)
-            reports = await self.run.team.reports_for(self, wait=not reply.tool_calls)
+            reports = await self.run.team.reports_for(
+                self, wait=not reply.tool_calls, expected=self.run.tape.reports_due(self)
+            )
             if reports:
                 self.add(Message("user", reports))
             elif not reply.tool_calls and self._accepts(reply.text):

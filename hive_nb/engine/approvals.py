@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 import anyio
 
-from hive_nb.engine.tools import ToolError
+from hive_nb.engine.tools import NobodyToAsk, ToolError
 from hive_nb.redaction import Redactor
 
 Decision = Literal["yes", "no", "always"]
@@ -88,7 +88,7 @@ class Approvals:
                 self._always.add(scope)
         if decision is None:
             self.unasked.append(shown)
-            raise ToolError(f"Refused to {approval.action}: nobody is there to approve it. Do not try again.")
+            raise NobodyToAsk(f"Refused to {approval.action}: nobody is there to approve it. Do not try again.")
         if decision == "no":
             raise ToolError(f"The user declined to {approval.action}. Do not try it another way.")
 

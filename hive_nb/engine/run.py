@@ -36,7 +36,7 @@ class Host(Protocol):
 
     def system_prompt(self, agent: Agent) -> str: ...
 
-    async def brief(self, agent: Agent, history: Sequence[Message]) -> str:
+    async def brief(self, agent: Agent) -> str:
         """What an agent is told before its task."""
 
     async def release(self, agent: Agent, model: Model | None) -> None:
@@ -51,6 +51,11 @@ class Tape(Protocol):
         """The recorded reply to what the agent has heard so far, or None to ask its model."""
 
     async def record(self, agent: Agent, reply: Message) -> None: ...
+
+    def reports_due(self, agent: Agent) -> list[str] | None:
+        """After a recorded reply: the background workers whose reports came next."""
+
+    def note_reports(self, agent: Agent, workers: list[str]) -> None: ...
 
 
 @dataclass

@@ -80,15 +80,24 @@ class Team:
         worker.stop(f"Stopped by the coordinator. {reason}".strip())
         return f"Stopped {task_id}."
 
-    async def reports_for(self, agent: Agent, *, wait: bool) -> str:
-        """What background workers have to report. With `wait`, at least one report if any is due."""
-        if agent.parent:
+    async def reports_for(self, agent: Agent, *, wait: bool, expected: list[str] | None) -> str:
+        """What background workers have to report. With `wait`, at least one report if any is due.
+
+        A replay names the `expected` ones, so that it does not matter which finishes first this time.
+        """
+        if agent.parent or not self.workers:
             return ""
-        if wait and self._unreported:
+        expected = [name for name in expected if name in self._unreported] if expected is not None else None
+        for name in expected or ():
+            await self._unreported[name].wait()
+        if wait and self._unreported and not expected:
+            expected = None
             await self._first_report()
         if self._cap_error:
             raise CapReached(self._cap_error)
         ended = [name for name, finished in self._unreported.items() if finished.is_set()]
+        ended = ended if expected is None else expected
+        agent.run.tape.note_reports(agent, ended)
         for name in ended:
             del self._unreported[name]
         return "\n\n".join(f"Report from {name}:\n{_report(self.workers[name])}" for name in ended)

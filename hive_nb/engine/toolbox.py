@@ -14,7 +14,7 @@ import anyio
 
 from hive_nb.engine.events import ToolFinished, ToolStarted
 from hive_nb.engine.messages import Message, ToolCall
-from hive_nb.engine.tools import Tool, ToolError, ToolResult
+from hive_nb.engine.tools import NobodyToAsk, Tool, ToolError, ToolResult
 from hive_nb.errors import describe_failure
 from hive_nb.text import clip, one_line
 
@@ -76,6 +76,8 @@ class Toolbox:
                 outcome = await self._permitted(call)
             except Exception as error:  # noqa: BLE001 (the model hears of it and goes on)
                 outcome = ToolResult(describe_failure(error), is_error=True)
+                if isinstance(error, NobodyToAsk):
+                    self._agent.unapproved = call.name
             result = replace(outcome, text=clip(run.redact(outcome.text), LONGEST_RESULT) or "(no output)")
             return result
         finally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import MutableMapping, Sequence
+from collections.abc import MutableMapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -18,13 +18,13 @@ from hive_nb.engine.approvals import Approvals
 from hive_nb.engine.budget import Budget
 from hive_nb.engine.conversation import Conversation
 from hive_nb.engine.events import Level, Notice
-from hive_nb.engine.messages import Message
 from hive_nb.engine.model import Model
 from hive_nb.engine.roles import Role, system_prompt
 from hive_nb.engine.run import Run
 from hive_nb.engine.tools import Tool
 from hive_nb.errors import HiveError
 from hive_nb.providers.models import Models
+from hive_nb.redaction import MASK
 from hive_nb.runner import instructions, preparation
 from hive_nb.runner.job import Job
 from hive_nb.runner.model_choice import ModelChoice
@@ -72,6 +72,8 @@ class Assembly:
         self._instructions = instructions.project_instructions(configuration)
         self.answer_format = self._answer_format()
         self.conversation = self._chosen_conversation()
+        self.history = self.conversation.history(options.get("cell_id"))
+        self._transcript = self.conversation.transcript(options.get("cell_id"))
 
         self.changes = RunChanges()
         self.is_scratch = "variables" in options or namespace is None
@@ -79,9 +81,12 @@ class Assembly:
         self.draft = parts.workspace.draft(self._visible_variables(), configuration, self.redact, self.changes)
         self._description = self.draft.describe(prompt)  # This teaches the redactor, so it comes first.
         self.prompt = self.redact(prompt)
+        if self.prompt != prompt:
+            self.warn(f"Part of the prompt is a key or password, and was sent as {MASK}.")
 
         self.recordings = Recordings(configuration.home, configuration.project)
         self.cell = self._cell_key()
+        self.own_output = self._own_output()
         self.serves_once = bool(options.get("follow_up")) and "cell_id" not in options
         mode, self.evidence = self._replay_mode(), Evidence(self.draft)
         self._shelf = Shelf(self._takes(mode))
@@ -149,12 +154,12 @@ class Assembly:
         role_prompt, additions = "" if own else agent.role.prompt, [*self.setup.instructions, form]
         return self.redact(system_prompt(role_prompt, additions, wishes, has_tools=bool(agent.role.tools)))
 
-    async def brief(self, agent: Agent, history: Sequence[Message]) -> str:
+    async def brief(self, agent: Agent) -> str:
         variables = await to_thread.run_sync(self.draft.describe, agent.task) if agent.parent else self._description
         briefings = await preparation.briefings(self.setup, agent)
         wanted = agent.parent and self.models.worker_wanted(agent.role, agent.requested_model)
         memories = {item: origin for briefing in briefings for item, origin in briefing.items.items()}
-        self.tape.begin(agent, history, wanted or self.models.lead_wanted, memories)
+        self.tape.begin(agent, () if agent.parent else self._transcript, wanted or self.models.lead_wanted, memories)
         return self.redact("\n\n".join(filter(None, (*(briefing.text for briefing in briefings), variables))))
 
     async def release(self, agent: Agent, model: Model | None) -> None:
@@ -202,9 +207,17 @@ class Assembly:
         return answer_format(self.options["schema"])
 
     def _chosen_conversation(self) -> Conversation:
+        if "conversation" in self.options:
+            return self.options["conversation"]
         if name := self.options.get("session"):
             return named_conversation(self.store, self.configuration.project, str(name))
         return self.parts.conversation if self.options.get("follow_up") else new_conversation()
+
+    def _own_output(self) -> str | None:
+        """The `--out` name, if it only holds what this cell bound last time, and so is no input to the run."""
+        name = self.options.get("out", "")
+        is_own = name not in self.namespace or id(self.namespace[name]) == self.parts.answers.get(self.cell)
+        return name if is_own and f"@{name}" not in self.prompt else None
 
     def _cell_key(self) -> str:
         """What must be the same for a recording to be considered at all. The budget need not be."""

@@ -13,6 +13,7 @@ from hive_nb.engine.events import RunFinished, RunStarted
 from hive_nb.engine.messages import Message
 from hive_nb.engine.run import Run
 from hive_nb.errors import HiveError, describe_failure
+from hive_nb.redaction import MASK
 from hive_nb.runner import preparation
 from hive_nb.runner.announcer import Announcer
 from hive_nb.runner.assembly import Assembly
@@ -26,7 +27,6 @@ class Execution:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly, self._job, self._result = assembly, assembly.job, assembly.job.result
         self._result.model = assembly.models.lead
-        self._history = assembly.conversation.history(assembly.options.get("cell_id"))
 
     def launch(self) -> None:
         self._assembly.store.begin_run()
@@ -91,7 +91,7 @@ class Execution:
             assembly.warn(problem)
 
     async def _work(self, run: Run) -> None:
-        await run.execute(self._assembly.role, self._assembly.prompt, self._history)
+        await run.execute(self._assembly.role, self._assembly.prompt, self._assembly.history)
 
     async def _conclude(self, run: Run) -> None:
         """Only a run that succeeded, with every approval that it needed, changes a variable."""
@@ -108,6 +108,8 @@ class Execution:
         else:
             await self._bind(assembly.draft, lead.value)
             result.status, result.value, result.code = "done", lead.value, assembly.draft.code()
+            if MASK in result.code:
+                result.code = f"# Put the real value in place of each {MASK}.\n{result.code}"
 
     async def _bind(self, draft: Draft, answer: object) -> None:
         assembly = self._assembly
@@ -115,16 +117,20 @@ class Execution:
         files = len(assembly.changes.reversible)
         if out or draft.ledger.kept:
             self._result.variables = await to_thread.run_sync(draft.commit, out)
+        if out:
+            assembly.parts.answers[assembly.cell] = id(answer)
         if assembly.is_scratch:
             del assembly.changes.reversible[files:]
 
     def _turn(self, run: Run) -> Turn | None:
         if (lead := run.lead) is None:
             return None
-        result, start = self._result, 0 if lead.compacted else len(self._history)
+        result, cell_id = self._result, self._assembly.options.get("cell_id")
         if not result.success and any(message.role == "assistant" for message in lead.turn):
             lead.add(Message("assistant", f"[This turn did not succeed, so nothing was kept. {result.error}]"))
-        return Turn(self._assembly.options.get("cell_id"), tuple(lead.messages[start:]), lead.compacted)
+        if lead.compacted:
+            return Turn(cell_id, tuple(lead.messages), compacted=True, uncompacted=tuple(lead.turn))
+        return Turn(cell_id, tuple(lead.turn))
 
     def _report_replay(self) -> None:
         tape, result = self._assembly.tape, self._result
@@ -158,7 +164,8 @@ class Execution:
             assembly.parts.served.update([result.run_id, *tape.sources])
         if tape.has_gone_live or run.approvals.has_asked:
             answer = result.text if result.success else None
-            take = tape.take(assembly.cell, result.run_id, answer, run.approvals.granted, assembly.options.get("out"))
+            tape.disregard(assembly.own_output)
+            take = tape.take(assembly.cell, result.run_id, answer, approvals=run.approvals.granted)
             assembly.recordings.add([take])
         elif tape.sources:
             assembly.recordings.note_replayed(result.run_id, tape.sources)

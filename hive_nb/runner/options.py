@@ -11,6 +11,7 @@ from hive_nb.text import did_you_mean
 
 if TYPE_CHECKING:
     from hive_nb.engine.approvals import Approval, Question
+    from hive_nb.engine.conversation import Conversation
     from hive_nb.engine.events import Event
     from hive_nb.engine.roles import Role
 
@@ -39,6 +40,7 @@ class Options(TypedDict, total=False):
     cwd: str | os.PathLike[str]
     cell_id: str
     follow_up: bool
+    conversation: Conversation
 
     # The Hive SDK's names for `model`, `session` and `system`.
     model_id: str

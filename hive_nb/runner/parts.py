@@ -25,3 +25,5 @@ class Parts:
     redact: Redactor = field(default_factory=Redactor)
     served: set[str] = field(default_factory=set)
     """The recordings made or used by cells with no id. For those, running a prompt again means asking again."""
+    answers: dict[str, int] = field(default_factory=dict)
+    """For each cell with `--out`, the id of the object that it last bound."""

@@ -24,6 +24,6 @@ async def briefings(setup: RunSetup, agent: Agent) -> list[Briefing]:
 async def _guarded(setup: RunSetup, who: str, function: Callable[..., Any], argument: Any) -> Any:
     try:
         return await called(function, argument)
-    except Exception as error:  # noqa: BLE001 (other people's code)
+    except (Exception, SystemExit) as error:  # noqa: BLE001 (other people's code)
         setup.notice(f"{who} failed, and the run goes on without it: {describe_failure(error)}", "warning")
         return None

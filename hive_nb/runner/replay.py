@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +14,17 @@ from hive_nb.engine.roles import BUILT_IN_ROLES
 from hive_nb.errors import HiveError
 from hive_nb.store.recordings import FORMAT, RecordedCall, Take, digest
 from hive_nb.threads import in_thread
+from hive_nb.workspace.evidence import Evidence, first_difference, without
 
 if TYPE_CHECKING:
     from hive_nb.engine.agent import Agent
-    from hive_nb.workspace.evidence import Evidence
 
 REPEATABLE_TOOLS = frozenset(
     {"python", "cells", "agent", "task_stop", "read_file", "glob", "grep", "env", "ask_user", "send_file"}
 )
+
+# Said once the variable that the cell makes exists.
+_ONLY_ON_A_RERUN = re.compile(r"(?m)^\[Only your copy of .*\]$\n?")
 
 
 class Shelf:
@@ -50,6 +54,8 @@ class _Track:
     hashed: int = 0
     evidence: set[str] = field(default_factory=set)
     is_live: bool = False
+    reports_due: list[str] | None = None
+    latest: RecordedCall | None = None
 
 
 class Tape:
@@ -83,7 +89,20 @@ class Tape:
             raise HiveError(self.refusal)
         track = self._tracks[agent.id]
         track.key = digest(track.key, [_said(message) for message in agent.turn[track.hashed :]])
-        track.hashed = len(agent.turn)
+        track.hashed, track.reports_due = len(agent.turn), None
+        reply = await self._recorded(agent, track)
+        if reply is None:
+            track.is_live = self.has_gone_live = True
+        return reply
+
+    def reports_due(self, agent: Agent) -> list[str] | None:
+        return self._tracks[agent.id].reports_due
+
+    def note_reports(self, agent: Agent, workers: list[str]) -> None:
+        if call := self._tracks[agent.id].latest:
+            call["reports"] = workers
+
+    async def _recorded(self, agent: Agent, track: _Track) -> Message | None:
         # The lead's next words rest on its workers', so it goes live with the first of them.
         if self.mode == "off" or track.is_live or (self.has_gone_live and not agent.parent):
             return None
@@ -101,7 +120,7 @@ class Tape:
                     return Message("assistant", take["answer"] or "", model=call["model"])
                 difference = found
             else:
-                self.sources[take["run_id"]] = take
+                self.sources[take["run_id"]], track.reports_due = take, call["reports"]
                 calls = tuple(ToolCall(c["id"], c["name"], c["arguments"]) for c in call["tool_calls"])
                 return Message("assistant", call["text"], tool_calls=calls, model=call["model"])
         if self.mode == "only":
@@ -110,39 +129,51 @@ class Tape:
         return None
 
     async def record(self, agent: Agent, reply: Message) -> None:
-        track = self._tracks[agent.id]
-        if not agent.is_replaying:
-            track.is_live = self.has_gone_live = True
-        pieces = self._evidence.read_by(agent.id)
-        if track.hashed == 1:
-            pieces += self._evidence.mentioned(agent.task)
-        if not (reply.tool_calls or agent.parent):
-            pieces += self._evidence.shown()
-        new = sorted({*pieces, *track.evidence})
-        self._calls.append(
-            RecordedCall(
-                key=track.key,
-                wanted=track.wanted,
-                model=reply.model,
-                text=reply.text,
-                tool_calls=[
-                    {"id": call.id, "name": call.name, "arguments": agent.run.redact.nested(call.arguments)}
-                    for call in reply.tool_calls
-                ],
-                depends=await in_thread(self._evidence.fingerprints, new) if new else {},
-                memories=dict(track.memories),
+        track, evidence = self._tracks[agent.id], self._evidence
+        calls = [
+            {"id": c.id, "name": c.name, "arguments": agent.run.redact.nested(c.arguments)} for c in reply.tool_calls
+        ]
+        # Masked code is other code, and could give other data.
+        if any(masked["arguments"] != call.arguments for masked, call in zip(calls, reply.tool_calls, strict=True)):
+            self._live_only["code that holds a secret"] = None
+
+        def rests_on() -> dict[str, str | None]:
+            said = "\n".join(
+                [agent.task * (track.hashed == 1), reply.text, *(str(c.arguments) for c in reply.tool_calls)]
             )
+            track.evidence.update(evidence.read_by(agent.id), evidence.echoed(said))
+            if track.hashed == 1:
+                track.evidence.update(evidence.mentioned(agent.task))
+            if not (reply.tool_calls or agent.parent):
+                track.evidence.update(evidence.shown(agent.task))
+            depends = evidence.fingerprints(sorted(track.evidence))
+            # The files that its calls name count from the next reply on, as they were before those calls ran.
+            track.evidence.update(
+                evidence.fingerprints([p for c in reply.tool_calls for p in self._note_call(agent, c)])
+            )
+            return depends
+
+        track.latest = RecordedCall(
+            key=track.key,
+            wanted=track.wanted,
+            model=reply.model,
+            text=reply.text,
+            tool_calls=calls,
+            depends=await in_thread(rests_on) if agent.role.tools else {},
+            memories=dict(track.memories),
+            reports=[],
         )
-        track.evidence = {*new, *(piece for call in reply.tool_calls for piece in self._note_call(agent, call))}
+        self._calls.append(track.latest)
+
+    def disregard(self, out: str | None) -> None:
+        """A name that the run only wrote, as in "save it as summary", is no input to it."""
+        written = {name for name in {*self._kept, out} if name and not self._evidence.was_read(name)}
+        for call in self._calls:
+            call["depends"] = without(call["depends"], written)
 
     def take(
-        self, cell: str, run_id: str, answer: str | None, approvals: Iterable[str], out: str | None, item: str = ""
+        self, cell: str, run_id: str, answer: str | None, *, approvals: Iterable[str] = (), item: str = ""
     ) -> Take:
-        # A name that the run only wrote, as in "save it as summary", is no input to it.
-        written = {f"variable:{name}" for name in {*self._kept, out} if not self._evidence.was_read(name)}
-        written |= {f"shown:{name}" for name in {*self._kept, out}}
-        for call in self._calls:
-            call["depends"] = {piece: value for piece, value in call["depends"].items() if piece not in written}
         return Take(
             format=FORMAT,
             cell=cell,
@@ -184,9 +215,7 @@ class Tape:
 
     async def _changed(self, depends: Mapping[str, str | None]) -> str | None:
         now = await in_thread(self._evidence.fingerprints, depends) if depends else {}
-        return next(
-            (f"{piece.partition(':')[2]} has changed" for piece in depends if now[piece] != depends[piece]), None
-        )
+        return first_difference(depends, now)
 
 
 def same_model(wanted: str, call: RecordedCall) -> bool:
@@ -197,4 +226,4 @@ def same_model(wanted: str, call: RecordedCall) -> bool:
 def _said(message: Message) -> tuple[object, ...]:
     """Without ids, reasoning, the description of variables and what was remembered, none of which is compared."""
     calls = [(call.name, None if call.name == "remember" else call.arguments) for call in message.tool_calls]
-    return message.role, message.text, calls
+    return message.role, _ONLY_ON_A_RERUN.sub("", message.text).strip().removesuffix("(no output)"), calls

@@ -33,8 +33,10 @@ class RecordedCall(TypedDict):
     text: str
     tool_calls: list[dict[str, Any]]
     depends: dict[str, str | None]
-    """The fingerprint of each `variable:NAME`, `shown:NAME` and `file:PATH` that the reply rests on."""
+    """The fingerprint of each piece of evidence that the reply rests on: see `workspace.evidence`."""
     memories: dict[str, str]
+    reports: list[str]
+    """The background workers whose reports followed."""
 
 
 class Take(TypedDict):

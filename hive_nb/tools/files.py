@@ -6,7 +6,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.engine.tools import Tool, ToolError, ToolResult, parameters
-from hive_nb.errors import HiveError
 
 if TYPE_CHECKING:
     from hive_nb.configuration import Configuration
@@ -31,8 +30,6 @@ def file_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]:
                 result: ToolResult | str = await getattr(desk(), name)(agent, path, **arguments)
             except OSError as error:
                 raise ToolError(f"Cannot use {path}: {error.strerror}.") from None
-            except HiveError as error:
-                raise ToolError(str(error)) from None
             return result
 
         return Tool(name, description, schema, handler, read_only=read_only)

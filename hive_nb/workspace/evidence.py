@@ -5,8 +5,9 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import date
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,12 +22,36 @@ if TYPE_CHECKING:
 
 MOST_FILES = 2000
 """Under one folder or pattern. Past it, only what the tools return is compared."""
+ABSENT = "absent"
 _QUOTED = re.compile(r"""(?=["'`]([^"'`\n]{1,300})["'`])""")
-_PATH_IN_PROSE = re.compile(r"[\w*~-]*(?:[./][\w*-]+)+/?|\w+/")
+_PATH_LIKE = re.compile(r"(?<![\w*~./-])[\w*~./-]{2,300}(?![\w*~./-])")
+_ORDINARY_WORDS = frozenset({"a", "A", "i", "I", "s", "t", "an", "at", "by", "it", "of", "on", "to"})
+_SCALARS = (str, int, float, date)
+
+
+def first_difference(recorded: Mapping[str, str | None], now: Mapping[str, str | None]) -> str | None:
+    for piece, before in recorded.items():
+        kind, _, name = piece.partition(":")
+        # A variable that was only on view cannot have gone stale by being gone, as scratch ones are after a restart.
+        if now[piece] != before and not (kind == "shown" and now[piece] == ABSENT):
+            return f"{now[piece]} is new" if kind == "unbound" else f"{name} has changed"
+    return None
+
+
+def without(depends: Mapping[str, str | None], names: Collection[str]) -> dict[str, str | None]:
+    """All evidence but that about these variables."""
+    kept = {}
+    for piece, value in depends.items():
+        kind, _, name = piece.partition(":")
+        if kind == "unbound":
+            kept[f"unbound:{' '.join(word for word in name.split() if word not in names)}"] = value
+        elif kind == "file" or name not in names:
+            kept[piece] = value
+    return kept
 
 
 class Evidence:
-    """Each piece is named `variable:NAME`, `shown:NAME` (a table's description) or `file:PATH`."""
+    """The pieces are `variable:NAME`, `file:PATH`, `shown:NAME` (a description) and `unbound:WORDS` (no tables)."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft, self._ledger = draft, draft.ledger
@@ -35,9 +60,30 @@ class Evidence:
 
     def mentioned(self, task: str) -> list[str]:
         originals = self._ledger.originals
-        words = set(WORD.findall(task)) & originals.keys() if originals else ()
-        variables = [f"variable:{name}" for name in words if not holds_secret(name, originals[name])]
-        return [*variables, *self.files([*_QUOTED.findall(task), *_PATH_IN_PROSE.findall(task)])]
+        names = (set(WORD.findall(task)) - _ORDINARY_WORDS) & originals.keys() | set(re.findall(r"\B@(\w+)", task))
+        variables = [f"variable:{name}" for name in names if not holds_secret(name, originals.get(name))]
+        paths = [word.rstrip(".") for word in _PATH_LIKE.findall(task) if re.search(r"/|\.\w", word)]
+        return [*variables, *self.files([*_QUOTED.findall(task), *paths])]
+
+    def echoed(self, said: str) -> list[str]:
+        """The plain values that a model may have copied from their description, as `> 100` for a THRESHOLD."""
+        words = set(re.findall(r"\w+(?:\.\d+)?", said.lower())) if self._scalars else ()
+        return [
+            f"shown:{name}"
+            for name, text in self._scalars.items()
+            if (len(name) > 2 and name.lower() in words)
+            or (len(text) > 1 and (text in words or (len(text) > 5 and text in said.lower())))
+        ]
+
+    @cached_property
+    def _scalars(self) -> dict[str, str]:
+        originals = self._ledger.originals
+        plain = {name: originals[name] for name in visible_names(originals) if type(originals[name]) in _SCALARS}
+        return {
+            name: f"{value!s:.200}".lower()
+            for name, value in plain.items()
+            if not holds_secret(name, value) and not (type(value) is int and abs(value) > 10**100)
+        }
 
     def in_code(self, code: str) -> list[str]:
         return self.files(_QUOTED.findall(code))
@@ -48,17 +94,29 @@ class Evidence:
         return [f"file:{self._portable(name)}" for name in names if next(self._matches(name), None)]
 
     def read_by(self, agent_id: str) -> list[str]:
-        return [f"variable:{name}" for name in self._draft.originals_read_by(agent_id)]
+        """The variables that its code was given, and the files that those name."""
+        names, originals = sorted(self._draft.originals_read_by(agent_id)), self._ledger.originals
+        values = [originals.get(name) for name in names]
+        values += [inner for value in values if type(value) in (list, tuple) for inner in islice(value or (), 500)]
+        paths = [os.fspath(value) for value in values if type(value) is str or isinstance(value, Path)]
+        return [*(f"variable:{name}" for name in names), *self.files(path for path in paths if len(path) <= 300)]
 
-    def was_read(self, name: str | None) -> bool:
-        return name in self._ledger.read
+    def was_read(self, name: str) -> bool:
+        return name in self._draft.originals_read_by(None)
 
-    def shown(self) -> list[str]:
-        """With no code run, an answer can only have come from the descriptions."""
-        if self._ledger.read:
+    def shown(self, task: str) -> list[str]:
+        """With no variable read, an answer came from the descriptions, or from a table being missing."""
+        if self._draft.originals_read_by(None):
             return []
         originals = self._ledger.originals
-        return [f"shown:{name}" for name in visible_names(originals) if hasattr(type(originals[name]), "shape")][:50]
+        unbound = " ".join(sorted(set(WORD.findall(task[:4000])) - originals.keys()))
+        return [
+            f"unbound:{unbound}",
+            *[f"shown:{name}" for name in visible_names(originals) if self._is_table(name)][:50],
+        ]
+
+    def _is_table(self, name: str) -> bool:
+        return hasattr(type(self._ledger.originals.get(name)), "shape")
 
     def fingerprints(self, pieces: Iterable[str]) -> dict[str, str | None]:
         """Blocks while large values are read, once each."""
@@ -73,8 +131,10 @@ class Evidence:
             for path in sorted(islice(self._matches(name), MOST_FILES)):
                 state.update(f"{path.relative_to(self._project).as_posix()} {_content(path)}".encode(errors="replace"))
             return state.hexdigest()
+        if kind == "unbound":
+            return ", ".join(filter(self._is_table, name.split()))
         if name not in self._ledger.originals:
-            return "absent"
+            return ABSENT
         if kind == "variable":
             return self._ledger.original(name).fingerprint()
         from hive_nb.workspace.describe import describe

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, MutableMapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from hive_nb.redaction import Redactor
     from hive_nb.workspace.launch import Launcher
     from hive_nb.workspace.private_copy import PrivateCopy
+    from hive_nb.workspace.recipe import History
     from hive_nb.workspace.undo import RunChanges
 
 
@@ -69,6 +71,13 @@ class Draft:
         self._copies: dict[str, PrivateCopy] = {}
         self._reads: dict[str, set[str]] = {}
 
+    @cached_property
+    def kernel_history(self) -> History:
+        """Of the `in_kernel` calls."""
+        from hive_nb.workspace.recipe import History
+
+        return History("kernel")
+
     def describe(self, prompt: str) -> str:
         """The variables as the run has them now, for a model. Also teaches the redactor their secrets."""
         variables = self.ledger.variables()
@@ -105,16 +114,16 @@ class Draft:
 
     def code(self) -> str:
         """An ordinary cell that makes the kept variables again."""
-        if not self.ledger.kept:
+        makers = self.ledger.made_in_kernel | {name: version.step for name, version in self.ledger.kept.items()}
+        if not makers:
             return ""
         from hive_nb.workspace.recipe import recipe
 
-        makers = {name: version.step for name, version in self.ledger.kept.items()}
         return self.redact(recipe(makers, self.ledger.originals))
 
-    def originals_read_by(self, agent_id: str) -> set[str]:
-        """The user's variables that have been handed to this agent so far."""
-        return set(self._reads.get(agent_id, ()))
+    def originals_read_by(self, agent_id: str | None) -> set[str]:
+        """The user's variables that have been handed to this agent so far, or with None to any."""
+        return set().union(*(names for reader, names in list(self._reads.items()) if agent_id in (None, reader)))
 
     async def aclose(self) -> None:
         if self._copies:

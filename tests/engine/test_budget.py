@@ -164,3 +164,10 @@ def test_a_cut_stream_runs_no_tool(hive, server):
     server.script(Say(calls=[("charge_card", {})], cut=True), tool("charge_card"), "done")
     assert hive.dispatch("go").success
     assert ran == [1]
+
+
+def test_the_cap_holds_after_an_earlier_cell_has_grown(hive, server):
+    server.otherwise = lambda request: Say("ok", usage=(len(json.dumps(request.messages)) // 2, 1))
+    for prompt, cell in (("a", "a"), ("b", "b"), ("a " * 100_000, "a")):
+        hive.dispatch(prompt, follow_up=True, cell_id=cell)
+    assert hive.dispatch("c", follow_up=True, cell_id="c", budget=0.02).cost.total <= 0.02

@@ -204,3 +204,44 @@ def test_a_dask_cluster_shares_one_cap_and_survives_a_killed_worker(server):
         capped = hive.map("Double again.", frame, schema=int, client=client, budget=0.004)
         assert 0 < capped.answer.notna().sum() < 40
         assert capped.hive_cost.sum() <= 0.004
+
+
+def test_items_arrive_whole_and_as_written(hive, server):
+    server.otherwise = item_of
+    table = pd.DataFrame({"n": range(100), "text": "x" * 80})
+    assert json.loads(hive.map("Echo.", {"jan": table}).answer["jan"]) == table.to_dict("records")
+    row = pd.DataFrame({"x": pd.array([0.1], "float32"), "tags": [[pd.NA, 1]], "day": pd.Timestamp("2026-01-31")})
+    assert json.loads(hive.map("Echo.", row).answer[0]) == {"x": 0.1, "tags": [None, 1], "day": "2026-01-31 00:00:00"}
+    assert hive.map("Echo.", ["ACGT" * 90_000], role="explore").answer[0] == "ACGT" * 90_000
+
+
+def test_ordinary_words_are_not_masked_but_secrets_in_items_are(hive, server):
+    server.otherwise = item_of
+    variables = {"token": "refund", "first_pass": "billing", "max_token": 128000, "db_password": 'tig"er\\9'}
+    ordinary = ["a refund", "billing", "order 9128000123", "/sk-hynix-q3-2024-earnings", "ASIAPACIFIC2024TOTAL"]
+    assert hive.map("Echo.", ordinary, variables=variables).answer.tolist() == ordinary
+    hive.map("Echo.", [{"note": variables["db_password"], "password": "hunter2"}], variables=variables)
+    assert json.loads(item_of(server.last)) == {"note": "[secret]", "password": "[secret]"}
+
+
+def test_an_item_that_lacked_an_approval_is_marked_and_the_others_are_kept(hive, server):
+    writes = tool("write_file", path="x.txt", content="x")
+    server.otherwise = lambda request: writes if item_of(request) == "0" and not request.results else "ok"
+    with pytest.warns(UserWarning, match="--approve auto"):
+        assert hive.map("Go.", NUMBERS[:3], role="general").hive_error.notna().tolist() == [True, False, False]
+    assert (hive.map("Go.", NUMBERS[:3], role="general", approve="auto").hive_cost > 0).tolist() == [True, False, False]
+
+
+def test_an_unfinished_result_does_not_replace_its_own_items(server):
+    server.otherwise = lambda request: Say("ok", usage=(500, 30))
+    namespace = {"rows": NUMBERS}
+    assert Hive(namespace=namespace).dispatch("Go.", each=NUMBERS, out="rows", budget=0.01).status == "capped"
+    assert namespace["rows"] is NUMBERS
+
+
+def test_answers_stay_with_their_rows_in_a_shuffled_dask_frame(hive, server):
+    import dask.dataframe as dd
+
+    server.otherwise = lambda request: str(json.loads(item_of(request))["n"])
+    frame = dd.from_pandas(pd.DataFrame({"n": range(30), "k": [1, 2, 3] * 10}), 3).shuffle("k")
+    assert hive.map("Echo.", frame, schema=int).answer.to_dict() == {n: n for n in range(30)}

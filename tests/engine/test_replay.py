@@ -185,3 +185,74 @@ def test_someone_elses_recording_carries_no_approval(server, project, tmp_path, 
     assert [import_runs(tmp_path / "colleague", project, json.loads(exported)) for _ in range(2)] == [1, 0]
     assert not ask(replay="only", variables={"rows": [1, 2]}).success
     assert ask(replay="only", variables={"rows": [1, 2]}, approve="auto").variables == {"rows": [1]}
+
+
+def test_code_that_holds_a_secret_is_never_replayed_masked(server, monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    server.otherwise = lambda r: "Done." if r.results else python("size = len('postgres!')", keep=["size"])
+    assert [ask().variables for _ in range(3)] == [{"size": 9}] * 3
+
+
+@pytest.mark.parametrize("prompt", ["Total of @sales?", "Total of sales?"])
+def test_an_answer_about_a_missing_table_goes_live_once_it_is_loaded(server, prompt):
+    server.otherwise = "There is no such variable."
+    ask(prompt)
+    assert ask(prompt, variables={"Total": 1}).replayed
+    assert not ask(prompt, variables={"sales": sales()}).replayed
+
+
+def test_out_is_an_input_unless_it_holds_the_cells_own_answer(server):
+    server.otherwise = lambda _: f"answer {len(server.requests)}"
+    namespace = {"note": "hola"}
+    with Hive(namespace=namespace, replay="auto") as hive:
+        hive.dispatch("Translate note.", out="note")
+        namespace["note"] = "adios"
+        assert not hive.dispatch("Translate note.", out="note").replayed
+
+        hive.dispatch("Write a summary.", out="summary")
+        fresh = hive.dispatch("Write a summary.", out="summary", replay="off")
+        assert hive.dispatch("Write a summary.", out="summary").text == fresh.text == "answer 4"
+
+
+def test_a_value_that_the_model_copied_from_its_description_is_compared(server):
+    server.otherwise = lambda r: "Some." if r.results else python("(sales.amount > 100).sum()")
+    ask(variables={"sales": sales(), "LIMIT": 100, "started": 1234.5})
+    assert ask(variables={"sales": sales(), "LIMIT": 100, "started": 2345.6}).replayed
+    assert not ask(variables={"sales": sales(), "LIMIT": 5}).replayed
+
+
+def test_a_file_named_by_a_variable_is_compared(server, project):
+    server.otherwise = lambda r: "It rises." if r.results else python("table = pd.read_csv(path)")
+    sales().to_csv("a.csv")
+    ask(variables={"path": project / "a.csv"})
+    sales(changed=True).to_csv("a.csv")
+    assert not ask(variables={"path": project / "a.csv"}).replayed
+
+
+def test_a_cell_that_runs_again_beside_what_it_made_is_free(server):
+    server.script(python("top = max(rows)"), python("top", keep=["top"]), "Kept.")
+    with Hive(namespace={"rows": [1, 2], "a": 1}, replay="auto") as hive:
+        hive.dispatch("Keep the largest of rows as a number.")
+        hive.namespace["a"] = 2
+        assert hive.dispatch("Keep the largest of rows as a number.").replayed
+
+
+def test_turns_after_a_compaction_replay(server):
+    full = fail(400, "maximum context length", code="context_length_exceeded")
+    server.script("one", full, "a summary", "two", "three")
+
+    def run_all():
+        with Hive() as hive:
+            return [hive.dispatch(name, follow_up=True, cell_id=name).replayed for name in "abc"]
+
+    assert [run_all(), run_all()] == [[False] * 3, [True] * 3]
+
+
+def test_background_workers_replay_in_their_recorded_order(server):
+    starts = [("agent", {"role": "explore", "task": task, "background": True}) for task in ("slow", "quick")]
+    server.script(Say(calls=starts))
+    server.on("slow", Say("late", wait=1))
+    server.on("quick", "early")
+    server.otherwise = "Noted."
+    ask()
+    assert ask().replayed
