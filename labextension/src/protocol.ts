@@ -77,7 +77,8 @@ export type Requests = {
 /** These get no reply. */
 export type Order =
   | { do: "watch"; page: string; visible: boolean }
-  { do: "stop"; run: string; worker?: string } | { do: "answer"; run: string; question: number; answer: string };
+  | { do: "stop"; run: string; worker?: string }
+  | { do: "answer"; run: string; question: number; answer: string };
 
 export type Incoming =
   | { version: string }

@@ -57,6 +57,13 @@ class Chat:
         self._session = name
         self._runs.replace_chat(turns)
 
+    def delete_session(self, session: str) -> None:
+        """If it is the chat's own, its text leaves the screen too."""
+        self._refuse_if_busy()
+        self._hive.sessions.delete(session)
+        if self._session and not self._hive.sessions.exists(self._session):
+            self.open_chat(None)
+
     def _start(
         self, prompt: str, details: Card, conclude: Callable[[Result], Card] | None = None, **options: Any
     ) -> None:

@@ -52,9 +52,6 @@ class Records:
     def fork_session(self, session: str) -> None:
         self._hive.sessions.fork(session)
 
-    def delete_session(self, session: str) -> None:
-        self._hive.sessions.delete(session)
-
     def memories(self, search: str) -> Row:
         from hive_nb.memory.notes import TYPES
 
