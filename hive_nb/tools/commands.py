@@ -18,6 +18,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from hive_nb.engine.approvals import Approval
+from hive_nb.engine.events import TimedOut
 from hive_nb.engine.tools import ToolError, ToolResult
 from hive_nb.text import clip
 from hive_nb.tools.installed import program_path
@@ -123,6 +124,7 @@ def _result(agent: Agent, outcome: Outcome, timeout: float) -> ToolResult:
     if outcome.size > OUTPUT_CHARACTERS:
         lines.append(f"[The whole output had {outcome.size:,} bytes.]")
     if outcome.exit_code is None:
+        agent.run.emit(TimedOut(agent.id, "tool", timeout, is_stall=False))
         lines.append(f"[Stopped at the timeout of {timeout:g} s.]")
     elif outcome.exit_code:
         lines.append(f"[Exit code {outcome.exit_code}.]")

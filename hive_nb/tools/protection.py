@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from hive_nb.workspace.files import ProjectFiles, is_configuration, is_notebook
-from hive_nb.workspace.linux_sandbox import libc
+from hive_nb.workspace.linux_sandbox import INSTALLED_FOLDERS, bind, enter_mount_namespace
 
-INSTALLED_FOLDERS = frozenset({"site-packages", "node_modules", "__pycache__"})
 _MADE_BY_JUPYTER = (".ipynb_checkpoints", ".~", ".virtual_documents", ".jupyter_ystore.db", ".nfs")
-_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
-_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 
 
 def mount_notebooks_read_only(files: ProjectFiles) -> None:
@@ -23,20 +19,9 @@ def mount_notebooks_read_only(files: ProjectFiles) -> None:
 
     The namespace also lets this process into any folder of the user's, whatever mode a command gives it.
     """
-    user, group = os.geteuid(), os.getegid()
-    try:
-        libc("unshare", _NEW_MOUNTS)
-    except OSError:
-        libc("unshare", _NEW_USERS | _NEW_MOUNTS)
-        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-        for name, content in maps.items():
-            Path("/proc/self", name).write_text(content)
-    libc("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
-    notebooks = [entry.path for entry in _entries(files) if is_notebook(entry.name)]
-    read_only = struct.pack("4Q", 1, 0, 0, 0)
-    for path in map(os.fsencode, filter(os.path.isfile, notebooks)):
-        libc("mount", path, path, None, _BIND, None)
-        libc("syscall", 442, -100, path, 0, read_only, len(read_only))  # mount_setattr
+    enter_mount_namespace()
+    for path in [entry.path for entry in _entries(files) if is_notebook(entry.name) and entry.is_file()]:
+        bind(path, path, read_only=True)
 
 
 class DotFileWatch:

@@ -12,8 +12,8 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from hive_nb.tools.protection import INSTALLED_FOLDERS
 from hive_nb.workspace.files import FileRefused, ProjectFiles, is_configuration, is_notebook
+from hive_nb.workspace.linux_sandbox import INSTALLED_FOLDERS
 
 MAX_ENTRIES = 20_000
 MAX_FILE_BYTES = 16 << 20

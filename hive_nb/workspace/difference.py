@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -12,11 +13,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hive_nb.text import counted, one_line
+from hive_nb.redaction import MASK
+from hive_nb.text import clip, counted, one_line
 from hive_nb.workspace.describe import Mask, brief, outline
 from hive_nb.workspace.fingerprint import fingerprint
+from hive_nb.workspace.row_matching import match_by_content
+from hive_nb.workspace.table_codec import values_of
 
-_EXAMPLES, _MOST_LISTED, _MOST_LINES = 3, 20, 40
+_EXAMPLES, _MOST_LISTED, _MOST_LINES, _MOST_NESTED_LINES = 3, 20, 40, 200
+_NESTED = (dict, list, tuple, set, np.ndarray, pd.DataFrame, pd.Series)
 _LONGEST_COMPARED = 2000
 """Lines or items. difflib is quadratic."""
 
@@ -28,7 +33,7 @@ def difference(old: Any, new: Any, mask: Mask) -> str:
         old_frame, new_frame = _as_frame(old), _as_frame(new)
         if old_frame is not None and new_frame is not None:
             positional = not isinstance(old, pd.DataFrame | pd.Series)
-            details = list(_frames(old_frame, new_frame, mask, positional=positional))
+            details = [*_labels(old, new, mask), *_frames(old_frame, new_frame, mask, positional=positional)]
         elif isinstance(old, np.ndarray) and isinstance(new, np.ndarray):
             details = list(_arrays(old, new, mask))
         else:
@@ -76,54 +81,92 @@ def _frames(old: pd.DataFrame, new: pd.DataFrame, mask: Mask, *, positional: boo
     shared = [key for key in after if key in before]
     if shared != [key for key in before if key in after]:
         yield "  The columns are in another order."
-    if list(old.index.names) != list(new.index.names):
-        yield f"  index: {brief(list(old.index.names), mask)} → {brief(list(new.index.names), mask)}"
-
-    old_rows, new_rows, remarks = _match_rows(old.index, new.index, mask, positional=positional)
+    columns = {key: (old.iloc[:, before[key]], new.iloc[:, after[key]]) for key in shared}
+    old_rows, new_rows, remarks = _match_rows(old.index, new.index, columns, mask, positional=positional)
     yield from remarks
-    changed = 0
-    for key in shared:
-        was, now = old.iloc[:, before[key]], new.iloc[:, after[key]]
+    changed = []
+    for key, (was, now) in columns.items():
         label = new.columns[after[key]]
-        lines = [f"type {was.dtype} → {now.dtype}"] if str(was.dtype) != str(now.dtype) else []
-        examples: list[str] = []
+        lines, examples = _types(was.dtype, now.dtype, mask), []
         if old_rows is not None:
             was, now = was.iloc[old_rows], now.iloc[new_rows]
             if len(cells := _changed_cells(was, now)):
                 lines.append(f"{counted(len(cells), 'cell')} changed")
+                if len(lost := cells[now.iloc[cells].isna().to_numpy()]):
+                    lines.append(f"{len(lost):,} of them now missing")
+                    cells = np.union1d(cells[: _EXAMPLES - 1], lost[:1])
             for at in cells[:_EXAMPLES]:
                 row = brief(now.index[at], mask, now.index.name, 1)
-                values = [brief(column.iloc[at], mask, label, 1) for column in (was, now)]
-                examples.append(f"    row {row}: {values[0]} → {values[1]}")
-        changed += bool(lines)
-        if lines and changed <= _MOST_LISTED:
-            yield from (f"  column {brief(label, mask, depth=1)}: {', '.join(lines)}", *examples)
-    if changed > _MOST_LISTED:
-        yield f"  {counted(changed - _MOST_LISTED, 'more column')} changed."
+                examples.append(f"    row {row}: {' → '.join(_pair(was.iloc[at], now.iloc[at], mask, label, 1))}")
+        if lines:
+            changed.append(label)
+            if len(changed) <= _MOST_LISTED:
+                yield from (f"  column {brief(label, mask, depth=1)}: {', '.join(lines)}", *examples)
+    if rest := changed[_MOST_LISTED:]:
+        yield f"  {counted(len(rest), 'more column')} changed: {_some(rest, len(rest), mask, _MOST_NESTED_LINES)}"
 
 
-def _match_rows(old: Any, new: Any, mask: Mask, *, positional: bool) -> tuple[Any, Any, list[str]]:
+def _labels(old: Any, new: Any, mask: Mask) -> Iterator[str]:
+    """What a pandas value holds beside its cells."""
+    if not (isinstance(old, pd.DataFrame | pd.Series) and isinstance(new, pd.DataFrame | pd.Series)):
+        return
+    parts: dict[str, Any] = {"index": (list(old.index.names), list(new.index.names)), "attrs": (old.attrs, new.attrs)}
+    if old.ndim == new.ndim:
+        names = [value.name if value.ndim == 1 else list(value.columns.names) for value in (old, new)]
+        parts["name" if old.ndim == 1 else "name of the columns"] = (names[0], names[1])
+    for part, (was, now) in parts.items():
+        if not _same(was, now):
+            yield f"  {part}: {brief(was, mask)} → {brief(now, mask)}"
+    yield from (f"  index: {change}" for change in _types(old.index.dtype, new.index.dtype, mask))
+
+
+def _types(was: Any, now: Any, mask: Mask) -> list[str]:
+    if str(was) != str(now):
+        return [f"type {was} → {now}"]
+    if isinstance(was, pd.CategoricalDtype) and (
+        was.ordered != now.ordered or not was.categories.equals(now.categories)
+    ):
+        sides = [f"[{_some(t.categories, len(t.categories), mask)}]{' ordered' * bool(t.ordered)}" for t in (was, now)]
+        return [f"categories {' → '.join(sides)}"]
+    return []
+
+
+def _pair(old: Any, new: Any, mask: Mask, name: Any = "", depth: int = 0) -> list[str]:
+    """Two values in brief. Long texts that start alike are shown from just before they part."""
+    shown = [brief(value, mask, name, depth) for value in (old, new)]
+    if shown[0] != shown[1] or shown[0] == MASK or not type(old) is type(new) is str:
+        return shown
+    texts = [mask(old), mask(new)]
+    start = max(0, len(os.path.commonprefix(texts)) - 20)  # noqa: RUF071 (these are not paths)
+    return ["…" * bool(start) + brief(text[start:], mask, name, depth) for text in texts]
+
+
+def _match_rows(
+    old: Any, new: Any, columns: dict[Any, tuple[Any, Any]], mask: Mask, *, positional: bool
+) -> tuple[Any, Any, list[str]]:
     """Which rows of each correspond, or None if that cannot be told."""
     everything = slice(None)
     if old.equals(new):
         return everything, everything, []
-    renumbered = positional or (isinstance(new, pd.RangeIndex) and new.equals(pd.RangeIndex(len(new))))
-    if renumbered or list(old.names) != list(new.names) or not (old.is_unique and new.is_unique):
-        if len(old) == len(new):
-            return everything, everything, ["  The index differs, so rows are compared by position."]
-        change = f"{'- ' if len(new) < len(old) else '+ '}{counted(abs(len(new) - len(old)), 'row')}"
-        change += " fewer" if len(new) < len(old) else " more"
-        return (
-            None,
-            None,
-            [change, "  The index does not say which rows are which, so cells are not compared."],
-        )
-    places = old.get_indexer(new)
+    renumbered = positional or new.equals(pd.RangeIndex(len(new)))
+    if not renumbered and list(old.names) == list(new.names) and old.is_unique and new.is_unique:
+        places, remarks = old.get_indexer(new), []
+    elif len(old) == len(new):
+        return everything, everything, ["  The index differs, so rows are compared by position."]
+    elif match := match_by_content(columns):
+        labels = [columns[key][0].name for key in match.keys]
+        keys = "their values" if len(labels) == len(columns) else _some(labels, len(labels), mask)
+        doubt = " Some rows are alike in that, and may be paired wrongly." * match.is_ambiguous
+        places, remarks = match.places, [f"  Rows are matched by {keys}, not by the index.{doubt}"]
+    else:
+        sign, word = ("-", "fewer") if len(new) < len(old) else ("+", "more")
+        change = f"{sign} {counted(abs(len(new) - len(old)), 'row')} {word}"
+        return None, None, [change, "  The index does not say which rows are which, so cells are not compared."]
     found = places >= 0
     old_rows = places[found]
     gone = np.ones(len(old), bool)
     gone[old_rows] = False
-    remarks = [
+    remarks += [
         f"{sign} {counted(len(labels), 'row')} {verb}: {_some(labels[:5], len(labels), mask)}"
         for sign, verb, labels in (("-", "removed", old[gone]), ("+", "added", new[~found]))
         if len(labels)
@@ -136,16 +179,25 @@ def _match_rows(old: Any, new: Any, mask: Mask, *, positional: bool) -> tuple[An
 
 
 def _changed_cells(was: Any, now: Any) -> Any:
-    was, now = was.reset_index(drop=True), now.reset_index(drop=True)
+    index = pd.RangeIndex(len(was))
+    was, now = (pd.Series(values_of(column), index, column.dtype, copy=False) for column in (was, now))
     try:
         differs = (was != now).to_numpy(bool, na_value=True)
     except (TypeError, ValueError, NotImplementedError):  # Other categories, or arrays in the cells.
-        pairs = zip(was.astype(object), now.astype(object), strict=True)
-        differs = np.fromiter((not _same(a, b) for a, b in pairs), bool, len(was))
+        differs = _unequal(was, now)
     suspects = np.flatnonzero(differs)
     if len(suspects):
         suspects = suspects[~(was.isna().to_numpy() & now.isna().to_numpy())[suspects]]
+    if was.dtype.kind in "iu" and now.dtype.kind == "f":
+        # `!=` rounds the old integer just as the conversion did, which would hide a spoilt id.
+        large = np.flatnonzero((now.abs() >= 2**53).to_numpy(bool, na_value=False))
+        suspects = np.union1d(suspects, large[_unequal(was.iloc[large], now.iloc[large])])
     return suspects
+
+
+def _unequal(was: Any, now: Any) -> Any:
+    pairs = zip(was.astype(object), now.astype(object), strict=True)
+    return np.fromiter((not _same(a, b) for a, b in pairs), bool, len(was))
 
 
 def _same(old: Any, new: Any) -> bool:
@@ -167,22 +219,40 @@ def _arrays(old: Any, new: Any, mask: Mask) -> Iterator[str]:
 
 
 def _values(old: Any, new: Any, mask: Mask) -> list[str]:
-    def entry(sign: str, key: Any, value: Any) -> str:
-        return f"{sign} {brief(key, mask, depth=1)}: {brief(value, mask, key)}"
-
     if isinstance(old, dict) and isinstance(new, dict):
-        keys = [key for key in old | new if not (key in old and key in new and _same(old[key], new[key]))]
-        sides = (("-", old), ("+", new))
-        lines = [entry(sign, key, side[key]) for key in keys[:_MOST_LISTED] for sign, side in sides if key in side]
-        return lines + [f"  {len(keys) - _MOST_LISTED:,} more entries differ."] * (len(keys) > _MOST_LISTED)
+        return _entries(old, new, mask)
     if isinstance(old, set | frozenset) and isinstance(new, set | frozenset):
         changes = (("-", old - new), ("+", new - old))
         return [f"{sign} {_some(items, len(items), mask)}" for sign, items in changes if items]
     if isinstance(old, str) and isinstance(new, str):
-        return _sequences(mask(old).splitlines(), mask(new).splitlines(), one_line)
+        if "\n" not in old + new:
+            return [f"{sign} {text}" for sign, text in zip("-+", _pair(old, new, mask), strict=True)]
+        return _sequences(mask(old).split("\n"), mask(new).split("\n"), lambda line: clip(repr(line), 2000))
     if isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        if len(old) == len(new) and any(isinstance(item, _NESTED) for item in new[:_MOST_LISTED]):
+            return _entries(dict(enumerate(old)), dict(enumerate(new)), mask)
         return _sequences(old, new, lambda item: brief(item, mask))
     return [f"- {brief(old, mask)}", f"+ {brief(new, mask)}"]
+
+
+def _entries(old: dict[Any, Any], new: dict[Any, Any], mask: Mask) -> list[str]:
+    keys = [key for key in old | new if not (key in old and key in new and _same(old[key], new[key]))]
+    lines: list[str] = []
+    for done, key in enumerate(keys):
+        if done == _MOST_LISTED or len(lines) > _MOST_NESTED_LINES:
+            return [*lines, f"  {len(keys) - done:,} more entries differ: {_some(keys[done:], len(keys) - done, mask)}"]
+        label = brief(key, mask, depth=1)
+        if key not in old or key not in new:
+            sign, side = ("-", old) if key in old else ("+", new)
+            lines.append(f"{sign} {label}: {brief(side[key], mask, key)}")
+            continue
+        was, now = _pair(old[key], new[key], mask, key)
+        if isinstance(new[key], _NESTED) and (isinstance(new[key], dict) or MASK not in was + now):
+            inner = difference(old[key], new[key], mask).split("\n")
+            lines += [f"  {label}:", *(f"{line[0]}  {line[1:]}" for line in inner)]
+        else:
+            lines += [f"- {label}: {was}", f"+ {label}: {now}"]
+    return lines
 
 
 def _sequences(old: Any, new: Any, show: Any) -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import pickle
 import sys
 from types import CodeType, FunctionType, ModuleType
@@ -10,6 +12,7 @@ from typing import Any
 import xxhash
 
 _PIECE = 1 << 22
+CACHED_FUNCTION: Any = type(functools.cache(len))
 
 
 def fingerprint(value: Any) -> str | None:
@@ -56,6 +59,8 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
     if kind is CodeType:  # Its file name holds the kernel's process id.
         constants = [sorted(map(repr, c)) if type(c) is frozenset else c for c in value.co_consts]
         return value.co_code, constants, value.co_names, value.co_varnames
+    if kind is CACHED_FUNCTION:
+        return (value.__wrapped__,)
     if kind is FunctionType and not _is_importable(value):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         held = [cell.__name__ if isinstance(cell, type | FunctionType) else cell for cell in cells]
@@ -71,6 +76,8 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
         return _array(value) if kind.__name__ in ("ndarray", "memmap") else None
     if library == "pandas":
         return _pandas(value)
+    if library == "polars" and kind.__name__ in ("DataFrame", "Series"):
+        return _polars(value.to_frame() if kind.__name__ == "Series" else value, sys.modules["polars"])
     if library == "pyarrow":
         return _arrow(value, sys.modules["pyarrow"])
     return None
@@ -98,6 +105,14 @@ def _pandas(value: Any) -> tuple[Any, ...] | None:
     # The parts that suffice to rebuild a value exactly are just what its fingerprint must cover.
     tag = kind_of_table(value)
     return None if tag is None else tuple(TABLE_KINDS[tag].split(value))
+
+
+def _polars(frame: Any, pl: Any) -> tuple[Any, ...] | None:
+    """Its pickle shows its chunks and what it knows of its order, which merely using it can change."""
+    with contextlib.suppress(Exception):  # Arrow lacks some of its types, such as Int128.
+        if pl.Object not in frame.dtypes:
+            return str(frame.schema), frame.clone().to_arrow()
+    return None
 
 
 def _arrow(value: Any, pa: Any) -> tuple[Any, ...] | None:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import io
+import sys
+import threading
 from contextlib import redirect_stderr, redirect_stdout
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from hive_nb.workspace.credentials import teach
 from hive_nb.workspace.execution import Output, execute, explain
@@ -14,6 +17,17 @@ from hive_nb.workspace.private_copy import CallResult
 
 if TYPE_CHECKING:
     from hive_nb.workspace.workspace import Draft
+
+
+class _Tap(io.TextIOBase):
+    """Beside a background run the user's own cells go on, on the main thread, and what they print stays theirs."""
+
+    def __init__(self, output: Output, stream: TextIO) -> None:
+        self._output, self._stream, self._thread = output, stream, threading.current_thread()
+
+    def write(self, text: str) -> int:
+        is_users = threading.current_thread() is threading.main_thread() is not self._thread
+        return (self._stream if is_users else self._output).write(text)
 
 
 def run_in_kernel(draft: Draft, code: str, statements: list[ast.stmt]) -> CallResult:
@@ -26,11 +40,21 @@ def run_in_kernel(draft: Draft, code: str, statements: list[ast.stmt]) -> CallRe
     lent = {name: ledger.kept[name].value for name in used.named & ledger.kept.keys()}
     covered = {name: namespace.get(name, ABSENT) for name in lent}
     edited = {name: ledger.original(name) for name in ledger.kept if ledger.changed_meanwhile(name)}
+    history = draft.kernel_history
+    for name in sorted(used.named):
+        if (version := ledger.current(name)) and not (version.step and version.step is history.source(name)):
+            history.receive(name, version.step)
     namespace.update(lent)
+    before = dict(namespace)
     output = Output()
     try:
-        with redirect_stdout(output), redirect_stderr(output):
+        with redirect_stdout(_Tap(output, sys.stdout)), redirect_stderr(_Tap(output, sys.stderr)):
             outcome = execute(code, namespace, 0, lambda value: print(repr(value)))
+        stored = {n.id for s in statements for n in ast.walk(s) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+        stored |= {statement.name for statement in statements if hasattr(statement, "name")}
+        bound = {name for name in stored if namespace.get(name, ABSENT) is not before.get(name, ABSENT)}
+        made = history.record(code, statements[: outcome.completed], used.named, bound, set())
+        ledger.made_in_kernel.update({name: history.source(name) for name in made if name in namespace})
     finally:
         for name, value in covered.items():
             if namespace.get(name) is lent[name]:

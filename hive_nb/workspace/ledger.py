@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from hive_nb.workspace.undo import RunChanges
 
 ABSENT: Any = object()
-ParcelCache = dict[str, tuple[str, "Parcel"]]
-"""By name: the fingerprint and the parcel of a large variable, as it was last handed over."""
+ParcelCache = dict[str, "Parcel"]
+"""By name: each large variable, as it was last handed over."""
 
 
 def _fingerprint(value: Any) -> str | None:
@@ -51,16 +51,23 @@ class Version:
     def fingerprint(self) -> str | None:
         """Of the value as it was when this was first asked."""
         with self.lock:
+            return self.fingerprint_now() if self._digest is ABSENT else self._digest
+
+    def fingerprint_now(self) -> str | None:
+        with self.lock:
+            digest = _fingerprint(self.value)
             if self._digest is ABSENT:
-                self._digest = _fingerprint(self.value)
-            return self._digest
+                self._digest = digest
+            return digest
 
 
 class Ledger:
     def __init__(self, namespace: MutableMapping[str, Any], cache: ParcelCache, redact: Redactor) -> None:
         self.namespace, self._cache, self._redact = namespace, cache, redact
         self.kept: dict[str, Version] = {}
-        self.read: dict[str, str | None] = {}
+        self.read: set[str] = set()
+        """The user's variables that have been handed to any agent."""
+        self.made_in_kernel: dict[str, Step | None] = {}
         self._look()
 
     def _look(self) -> None:
@@ -87,7 +94,8 @@ class Ledger:
         return self.originals | {name: version.value for name, version in list(self.kept.items())}
 
     def original(self, name: str) -> Version:
-        return self._versions.setdefault(name, Version(name, self.originals.get(name, ABSENT)))
+        version = Version(name, self.originals.get(name, ABSENT), step=self.made_in_kernel.get(name))
+        return self._versions.setdefault(name, version)
 
     def current(self, name: str) -> Version | None:
         return self.kept.get(name) or (self.original(name) if name in self.originals else None)
@@ -107,21 +115,32 @@ class Ledger:
         if holds_secret(name, value) or (type(value) is str and len(value) < 512 and self._is_masked(value)):
             version.obstacle = "it holds a secret"
             return
-        digest = version.fingerprint()
         if version.author is None:
-            self.read.setdefault(name, digest)
-        if (cached := self._cache.get(name)) and cached[0] == digest:
-            version.parcel = cached[1]
+            self.read.add(name)
+        if (cached := self._cache.pop(name, None)) and cached.fingerprint == version.fingerprint():
+            version.parcel = self._cache[name] = cached
             return
-        self._cache.pop(name, None)
         del cached  # Its memory goes before the new parcel's is taken.
         try:
-            version.parcel = parcel = pack(value, self.namespace)
+            parcel = pack(value, self.namespace)
         except Exception as error:  # noqa: BLE001 (any class's own __reduce__ may raise anything)
             version.obstacle = f"it cannot be copied ({one_line(str(error) or type(error).__name__, 100)})"
+            version.fingerprint()
             return
-        if digest and parcel.size >= SHARED_FROM and not parcel.has_code:
-            self._cache[name] = (digest, parcel)
+        if parcel.size < SHARED_FROM or parcel.has_code:
+            parcel.detach()
+            version.fingerprint()
+        else:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(1) as helper:
+                detached = helper.submit(parcel.detach)
+                # Afresh: beside a background run, the user may have edited it since the run first looked.
+                parcel.fingerprint = version.fingerprint_now()
+            detached.result()
+            if parcel.fingerprint:
+                self._cache[name] = parcel
+        version.parcel = parcel
 
     def _is_masked(self, text: str) -> bool:
         return "\n" not in text.strip() and self._redact(text) != text
@@ -129,9 +148,13 @@ class Ledger:
     def changed_meanwhile(self, name: str) -> bool:
         """Whether the user has bound, removed or edited this variable since the run first looked at it."""
         original = self.original(name)
-        before = original.fingerprint()
+        # In this order, a value that has no fingerprint yet is read only once.
+        is_edited = original.fingerprint_now() != original.fingerprint()
+        return is_edited or self.namespace.get(name, ABSENT) is not original.value
+
+    def _was_rebound(self, name: str) -> bool:
         now = self.namespace.get(name, ABSENT)
-        return now is not original.value or _fingerprint(now) != before
+        return now is not ABSENT and is_users(name, now) and now is not self.originals.get(name, ABSENT)
 
     def commit(self, extra: Mapping[str, Any], changes: RunChanges) -> dict[str, Any]:
         versions = self.kept | {name: Version(name, value) for name, value in extra.items()}
@@ -140,7 +163,8 @@ class Ledger:
         from hive_nb.workspace.describe import outline
 
         digests = {name: version.fingerprint() for name, version in versions.items()}
-        if edited := [name for name in self.kept if self.changed_meanwhile(name)]:
+        edited = [name for name in self.kept if self.changed_meanwhile(name)]
+        if edited := edited + [name for name in extra if name not in edited and self._was_rebound(name)]:
             raise HiveError(
                 f"No variable was changed: {', '.join(edited)} changed while the run was working on it, and "
                 "keeping the result would lose that change. Run it again."
@@ -174,8 +198,8 @@ class VariableChange:
 
     def changed_since(self) -> bool:
         now = self._namespace.get(self.name, ABSENT)
-        if now is ABSENT:
-            return self._old is not ABSENT
+        if now is ABSENT or now is self._old:  # Being back as it was loses nothing.
+            return now is not self._old
         return _fingerprint(now) != self._new if type(self._new) is str else now is not self._new
 
     def revert(self) -> None:

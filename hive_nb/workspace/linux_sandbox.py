@@ -41,7 +41,7 @@ class Policy(TypedDict):
 
 
 _MOST_ENTRIES = 1_000_000
-_UNSEARCHED = frozenset({"site-packages", "node_modules", "__pycache__"})
+INSTALLED_FOLDERS = frozenset({"site-packages", "node_modules", "__pycache__"})
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _MAKE_DEVICES = 1 << 6 | 1 << 11
@@ -132,7 +132,7 @@ def survey(roots: Iterable[str], secret_name: str, skipped: Collection[str]) -> 
                 configuration.append(entry.path)
             if is_secret(name):
                 secrets.append(os.path.realpath(entry.path))
-            elif entry.is_dir(follow_symlinks=False) and name not in _UNSEARCHED and entry.path not in passed:
+            elif entry.is_dir(follow_symlinks=False) and name not in INSTALLED_FOLDERS and entry.path not in passed:
                 queue.append((entry.path, in_configuration or is_configuration))
     return secrets + [unsearched for unsearched, _ in queue], configuration
 
@@ -187,8 +187,8 @@ def _around(paths: Iterable[str], holes: Collection[str]) -> Iterator[str]:
             yield path
 
 
-def _enter_mount_namespace() -> None:
-    """Afterwards every mount is private and read-only."""
+def enter_mount_namespace() -> None:
+    """Afterwards no mount made here is seen outside."""
     user, group = os.geteuid(), os.getegid()
     try:
         libc("unshare", _NEW_MOUNTS)
@@ -199,7 +199,6 @@ def _enter_mount_namespace() -> None:
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(content)
     libc("mount", None, b"/", None, _RECURSIVE | _PRIVATE, None)
-    _set_read_only("/", True)
 
 
 def _set_read_only(path: str, read_only: bool) -> None:
@@ -208,7 +207,7 @@ def _set_read_only(path: str, read_only: bool) -> None:
     libc("syscall", 442, -100, os.fsencode(path), recursive, attributes, len(attributes))  # mount_setattr
 
 
-def _bind(source: str, target: str, *, read_only: bool) -> None:
+def bind(source: str, target: str, *, read_only: bool) -> None:
     try:
         libc("mount", os.fsencode(source), os.fsencode(target), None, _BIND | _RECURSIVE, None)
         _set_read_only(target, read_only)
@@ -218,19 +217,20 @@ def _bind(source: str, target: str, *, read_only: bool) -> None:
 
 
 def _mount(policy: Policy, hidden: Iterable[str], configuration: Iterable[str]) -> None:
-    _enter_mount_namespace()
+    enter_mount_namespace()
+    _set_read_only("/", True)
     if project := policy["project"]:
-        _bind(project, project, read_only=False)
+        bind(project, project, read_only=False)
         for path in configuration:
-            _bind(path, path, read_only=True)
-    _bind(policy["scratch"], policy["scratch"], read_only=False)
+            bind(path, path, read_only=True)
+    bind(policy["scratch"], policy["scratch"], read_only=False)
     # A device on a `nodev` mount cannot be opened even by root, so a hidden file is refused, not empty.
     no_devices = struct.pack("4Q", 4, 0, 0, 0)
     for path in hidden:
         if os.path.isdir(path):
             libc("mount", b"tmpfs", os.fsencode(path), b"tmpfs", 1, b"mode=000")
         elif os.path.exists(path):
-            _bind("/dev/null", path, read_only=True)
+            bind("/dev/null", path, read_only=True)
             libc("syscall", 442, -100, os.fsencode(path), 0, no_devices, len(no_devices))
     if not any(is_within(path, ["/dev/shm"]) for path in (policy["scratch"], *policy["searched"])):
         libc("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, None)  # multiprocessing's locks live there.
@@ -299,7 +299,8 @@ def _seccomp(abi: int, *, read_only_mounts: bool, one_group: bool) -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) == 1:  # Only asked whether there are mount namespaces.
-        _enter_mount_namespace()
+        enter_mount_namespace()
+        _set_read_only("/", True)
         libc("mount", b"tmpfs", b"/dev/shm", b"tmpfs", 0, None)
         sys.exit()
     try:

@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 WORD = re.compile(r"[^\W\d]\w*")
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|_+|_i+|_i?\d+|_[iod]h|_exit_code|__\w+__")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_ONLY_SHOW = frozenset(
-    {
-        "print",
-        "display",
-        "head",
-        "tail",
-        "describe",
-        "info",
-        "plot",
-        "show",
-        "sum",
-        "mean",
-        "count",
-        "agg",
-        "len",
-    }
+_ONLY_SHOW = frozenset({"head", "tail", "describe", "info", "plot", "show", "sum", "mean", "count", "agg"})
+_CHANGE = frozenset(
+    {"pop", "popitem", "popleft", "setdefault", "fit", "fit_transform", "partial_fit", "fit_predict", "append"}
+    | {"extend", "insert", "remove", "clear", "update", "add", "discard", "sort", "reverse", "fill", "put"}
 )
-_CHANGE_AND_RETURN = frozenset({"pop", "popitem", "popleft", "setdefault", "fit", "fit_transform", "next"})
+_HARMLESS_FUNCTIONS = {*vars(builtins), "display"} - {"next", "setattr", "delattr", "exec", "eval"}
+_NAMESPACES = ("globals", "locals", "vars", "dir")
 
 
 def is_users(name: Any, value: Any) -> bool:
@@ -61,6 +52,8 @@ class Usage:
     """Chains such as `scipy.stats`, which may be submodules."""
     defines_functions: bool = False
     may_mutate: bool = False
+    open_lookups: int = 0
+    """Uses of `globals()` and the like that could reach any name."""
 
     @property
     def named(self) -> set[str]:
@@ -125,10 +118,20 @@ def _note_node(found: Usage, node: ast.AST, bound: set[str]) -> None:
             found.may_mutate = True
         case ast.keyword(arg="inplace" | "out"):
             found.may_mutate = True
-        case ast.Expr(value=ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called))):
-            found.may_mutate |= called not in _ONLY_SHOW
+        case ast.Expr(value=ast.Call(func=ast.Attribute(attr=called, value=owner))):
+            is_chained = any(isinstance(part, ast.Call) for part in ast.walk(owner))  # df.groupby("a").x.std()
+            found.may_mutate |= called not in _ONLY_SHOW and not is_chained
+        case ast.Call(func=ast.Name(id=called), args=arguments):
+            found.may_mutate |= called not in _HARMLESS_FUNCTIONS
+            is_built = called in ("eval", "exec") and not all(isinstance(a, ast.Constant) for a in arguments[:1])
+            found.open_lookups += is_built or (called in _NAMESPACES and not arguments)
+        case (
+            ast.Compare(left=ast.Constant(), comparators=[ast.Call(func=ast.Name(id=called), args=[])])
+            | ast.Subscript(value=ast.Call(func=ast.Name(id=called), args=[]), slice=ast.Constant())
+        ):
+            found.open_lookups -= called in _NAMESPACES  # `"df" in globals()` quotes the one name that it needs.
         case ast.Attribute(attr=attribute):
-            found.may_mutate |= attribute in _CHANGE_AND_RETURN
+            found.may_mutate |= attribute in _CHANGE or attribute == "pipe"
             if chain := _chain(node):
                 found.dotted.add(chain)
         case ast.Import(names=aliases):
@@ -139,6 +142,17 @@ def _note_node(found: Usage, node: ast.AST, bound: set[str]) -> None:
             found.imports |= {alias.asname or alias.name: f"{module}.{alias.name}" for alias in aliases}
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Lambda():
             found.defines_functions = True
+
+
+def quoted_in(code: CodeType) -> set[str]:
+    """The words in a function's strings, which may be names as in `Usage.quoted`."""
+    words: set[str] = set()
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            words |= quoted_in(constant)
+        elif isinstance(constant, str):
+            words.update(WORD.findall(constant))
+    return words
 
 
 def _chain(node: ast.AST) -> str:

@@ -11,7 +11,6 @@ import signal
 import socket
 import sys
 import threading
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -21,6 +20,7 @@ import psutil
 
 from hive_nb.workspace import channel, confinement
 from hive_nb.workspace.execution import Output
+from hive_nb.workspace.recipe import seed_of
 
 if TYPE_CHECKING:
     from hive_nb.configuration import Configuration
@@ -58,6 +58,7 @@ class AgentProcess:
                 link = self._link or self._start()
                 for name, parcel in parcels.items():
                     header = {"variable": name, "size": parcel.size, "spans": parcel.spans}
+                    header["fingerprint"] = parcel.fingerprint
                     shared = [] if parcel.descriptor is None else [parcel.descriptor]
                     channel.send(link, header, parcel.pieces, shared)
                 channel.send(link, request)
@@ -66,8 +67,10 @@ class AgentProcess:
         except MemoryError:
             self.end()
             raise ProcessLost("returned more than the kernel has memory for") from None
-        except (OSError, EOFError, ValueError, TypeError):
+        except (OSError, EOFError, ValueError, TypeError) as error:
             self.end()
+            if self._handle is None and isinstance(error, OSError):
+                raise ProcessLost(f"could not be started ({error})") from None
             raise ProcessLost("was killed" if self.timed_out else _cause(self._status)) from None
 
     def output(self) -> Output:
@@ -109,7 +112,7 @@ class AgentProcess:
             "cwd": str(self._configuration.cwd),
             "path": [str(entry) for entry in sys.path],
             "memory": self._configuration.settings.python_memory,
-            "seed": zlib.crc32(self._agent_id.encode()),
+            "seed": seed_of(self._agent_id),
             "end_of_output": self._end_of_output,
         }
         self._link.settimeout(_LONGEST_START)

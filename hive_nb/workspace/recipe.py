@@ -7,7 +7,8 @@ value aside wherever another would take its name while it is still needed.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -28,6 +29,12 @@ class Step:
     code: str = ""
     is_copy: bool = False
     used: Usage = field(default_factory=Usage)
+    after: list[Step] = field(default_factory=list)
+    """The steps that left the random generators as this one found them."""
+
+
+def seed_of(agent_id: str) -> int:
+    return zlib.crc32(agent_id.encode())
 
 
 class History:
@@ -38,6 +45,7 @@ class History:
         self._clock = 0
         self._sources: dict[str, Step] = {}
         self._receipts: dict[str, Step] = {}
+        self._last_draws: dict[str, Step] = {}
 
     def source(self, name: str) -> Step | None:
         return self._sources.get(name)
@@ -45,8 +53,19 @@ class History:
     def receive(self, name: str, maker: Step | None) -> None:
         self._receipts[name] = self._add({name: maker}, {name})
 
-    def record(self, code: str, done: list[ast.stmt], named: set[str], bound: set[str], mutated: set[str]) -> set[str]:
-        """Note the statements of a call that ran to their end. Returns the names that it may have changed."""
+    def record(
+        self,
+        code: str,
+        done: list[ast.stmt],
+        named: set[str],
+        bound: set[str],
+        mutated: set[str],
+        drew: Sequence[str] = (),
+    ) -> set[str]:
+        """Note the statements of a call that ran to their end. Returns the names that it may have changed.
+
+        `drew` names the modules whose random generator it used.
+        """
         used = usage(done)
         inputs = (named | mutated) & self._sources.keys()
         # A function defined earlier reads its variables now.
@@ -59,9 +78,17 @@ class History:
             self._receipts[name].code, self._receipts[name].is_copy = f"{name} = deepcopy({name})", True
         outputs = bound | mutated | used.imports.keys()
         if done:
+            after = [self._last_draws.get(module) or self._seeding(module) for module in drew]
             step = self._add({name: self._sources[name] for name in inputs}, outputs)
-            step.code, step.used = _text_of(code, done[-1]), used
+            step.code, step.used, step.after = _text_of(code, done[-1]), used, after
+            self._last_draws.update(dict.fromkeys(drew, step))
         return outputs
+
+    def _seeding(self, module: str) -> Step:
+        step, package = self._add({}, set()), module.partition(".")[0]
+        # Under a name of its own, as the notebook's `random` may be anything.
+        step.code = f"import {module} as _{package}\n_{package}.seed({seed_of(self._agent_id)})"
+        return step
 
     def _read_by_functions(self, names: Iterable[str]) -> set[str]:
         makers = [self._sources[name].used for name in names]
@@ -105,10 +132,16 @@ def recipe(kept: Mapping[str, Step | None], originals: Mapping[str, Any]) -> str
         lines += [f"{spare} = {name}" for (name, maker), spare in aside.items() if maker is made_by]
 
     cleanup = [f"del {', '.join(aside.values())}"] if aside else []
-    paragraphs = (
-        "\n".join(filter(None, lines)) for lines in (_imports(steps, originals), *(b for _, b in blocks), cleanup)
-    )
+    start = [*_caution(steps, kept), *_imports(steps, originals)]
+    paragraphs = ("\n".join(filter(None, lines)) for lines in (start, *(b for _, b in blocks), cleanup))
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _caution(steps: list[Step], kept: Mapping[str, Step | None]) -> list[str]:
+    """Run straight after the run itself, `df = df * 2` would be applied twice."""
+    taken = {name for step in steps for name, maker in step.inputs.items() if not _maker(name, maker)}
+    names = ", ".join(sorted(taken & kept.keys()))
+    return [f"# Starts from {names} as before the run: use it in the run's place, or undo the run first."] * bool(names)
 
 
 def _imports(steps: list[Step], originals: Mapping[str, Any]) -> list[str]:
@@ -140,7 +173,7 @@ def _needed(kept: Mapping[str, Step | None]) -> list[Step]:
     while pending:
         if (step := pending.pop()) and step not in found:
             found.add(step)
-            pending += step.inputs.values()
+            pending += [*step.inputs.values(), *step.after]
     return sorted((step for step in found if step.code), key=lambda step: step.order)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
+from datetime import timedelta, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def kind_of_table(value: Any) -> str | None:
     library = kind.__module__.partition(".")[0]
     if library == "polars":
         return f"polars.{kind.__name__}" if kind.__name__ in ("DataFrame", "Series") else None
-    if library in ("pytz", "dateutil") and isinstance(pd._libs.tslibs.timezones.get_timezone(value), str):  # type: ignore[attr-defined]
+    if library in ("pytz", "dateutil") and isinstance(value, tzinfo):
         return library
     if library in ("numpy", "pandas", "pyarrow"):
         return next((tag for base, tag in _FAMILIES if isinstance(value, base)), None)
@@ -124,8 +125,9 @@ def _split_strings(array: Any) -> tuple[Any, ...]:
 
 
 def _join_strings(cells: Any, storage: Any, has_na: bool) -> Any:
-    dtype = pd.StringDtype(storage) if has_na else pd.StringDtype(storage, np.nan)
-    return pd.array(cells, dtype) if storage == "python" else dtype.construct_array_type()(cells, dtype=dtype)  # type: ignore[call-arg]
+    is_implied = has_na or storage == "pyarrow_numpy"  # pandas 2.2 tells the missing value by the storage.
+    dtype = pd.StringDtype(storage) if is_implied else pd.StringDtype(storage, np.nan)
+    return pd.array(cells, dtype) if storage == "python" else dtype.__from_arrow__(cells)  # type: ignore[attr-defined]
 
 
 def _split_nullable(array: Any) -> tuple[Any, ...]:
@@ -172,18 +174,38 @@ def _join_frame(arrays: list[Any], index: Any, columns: Any, *extras: Any) -> An
     return _with_extras(frame, *extras)
 
 
-def _join_pytz(name: str) -> Any:
+def _split_pytz(zone: Any) -> tuple[Any, ...]:
+    """A datetime's zone also holds its offset: by name alone it would get the local mean time of the 1800s."""
+    return zone.zone, *zone.__reduce__()[1][bool(zone.zone) :]
+
+
+def _join_pytz(name: str | None, *offset: Any) -> Any:
     import pytz  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
-    return pytz.timezone(name)
+    return pytz.tzinfo.unpickler(name, *offset) if name else pytz.FixedOffset(*offset)
 
 
-def _join_dateutil(name: str) -> Any:
-    return pd.DatetimeTZDtype(tz="dateutil/" + name.rpartition("zoneinfo/")[2].removeprefix("dateutil/")).tz
+def _split_dateutil(zone: Any) -> tuple[Any, ...]:
+    kind = type(zone).__name__
+    if kind in ("tzutc", "tzlocal"):
+        return (kind,)
+    if kind == "tzoffset":
+        return kind, zone.tzname(None), zone.utcoffset(None)
+    if kind == "tzfile" and "zoneinfo/" in zone._filename:
+        return kind, zone._filename.rpartition("zoneinfo/")[2]
+    raise CannotCross(f"a {kind} time zone")
 
 
-def _zone_name(zone: Any) -> list[str]:
-    return [pd._libs.tslibs.timezones.get_timezone(zone)]  # type: ignore[attr-defined]
+def _join_dateutil(kind: str, name: Any = None, offset: timedelta | None = None) -> Any:
+    from dateutil import tz  # type: ignore[import-untyped, unused-ignore]
+
+    if kind == "tzfile":
+        return tz.gettz(name)
+    return tz.tzoffset(name, offset) if kind == "tzoffset" else {"tzutc": tz.tzutc, "tzlocal": tz.tzlocal}[kind]()
+
+
+def _split_dtype(dtype: Any) -> list[Any]:
+    return [np.empty(0, dtype) if isinstance(dtype, np.dtype) else pd.array([], dtype)]
 
 
 TABLE_KINDS = {
@@ -200,13 +222,14 @@ TABLE_KINDS = {
     "arrow.Array": Kind(lambda v: [pa.record_batch({"": v})], lambda batch: batch.column(0)),
     "polars.DataFrame": Kind(_split_polars, _join_polars),
     "polars.Series": Kind(lambda v: [v.to_frame()], lambda frame: frame.to_series()),
-    "pytz": Kind(_zone_name, _join_pytz),
-    "dateutil": Kind(_zone_name, _join_dateutil),
+    "pytz": Kind(_split_pytz, _join_pytz),
+    "dateutil": Kind(_split_dateutil, _join_dateutil),
+    "dtype": Kind(_split_dtype, lambda empty: empty.dtype),
     "NA": Kind(lambda v: (), lambda: pd.NA),
     "NaT": Kind(lambda v: (), lambda: pd.NaT),
     "Timestamp": Kind(
         lambda v: (v.asm8, v.tz),
-        lambda at, zone: _join_datetimes(np.array([at]), zone)[0],
+        lambda at, zone: pd.Timestamp(at) if zone is None else pd.Timestamp(at, tz="UTC").tz_convert(zone),
     ),
     "Timedelta": Kind(lambda v: [v.asm8], pd.Timedelta),
     "Period": Kind(lambda v: (v.ordinal, v.freq), lambda at, step: pd.Period(ordinal=at, freq=step)),
@@ -258,6 +281,7 @@ _EXACT: dict[type, str] = {
 }
 _FAMILIES: list[tuple[Any, str]] = [
     (np.generic, "scalar"),
+    ((np.dtype, pd.api.extensions.ExtensionDtype), "dtype"),
     (pd.Index, "Index"),
     (pd.offsets.BaseOffset, "offset"),
     ((pd.arrays.StringArray, pd.arrays.ArrowStringArray), "strings"),

@@ -48,8 +48,8 @@ def test_replacing_a_variable_shows_the_difference_and_undo_brings_back_the_same
         (np.array([[np.nan, 1.0]]), "x[0, 1] = 5", "    [0, 1]: 1.0 → 5.0"),
         (pd.Series([1, 2]), "x = x.astype(float)", "  column 'values': type int64 → float64"),
         (pd.DataFrame({"a": [2, 1]}), "x = x.sort_values('a')", "  The rows are in another order."),
-        (pd.DataFrame({"a": [1, 2]}), "x = x[1:].reset_index(drop=True)", "- 1 row fewer"),
-        (pd.DataFrame({"a": [1, 2]}), "x = x[:1]", "- 1 row fewer"),
+        (pd.DataFrame({"a": [1, 2]}), "x = x[1:].reset_index(drop=True)", "- 1 row removed: 0"),
+        (pd.DataFrame({"a": [1, 2]}), "x = x[:1]", "- 1 row removed: 1"),
         (pd.DataFrame({"password": ["dummy"]}), "x['password'] = 'other'", "    row 0: [secret] → [secret]"),
         (3, "x = 'three'", "+ 'three'"),
     ],
@@ -152,4 +152,7 @@ def test_a_later_worker_builds_on_what_was_kept_and_the_code_makes_it_again(hive
 
 def test_the_code_of_a_simple_run_is_just_its_code(run, df):
     ran = run(python("df = pd.concat([df, df])", keep=["df"]), variables={"df": df}, approve="auto")
-    assert ran.result.code == "import pandas as pd\n\ndf = pd.concat([df, df])"
+    assert ran.result.code == (
+        "# Starts from df as before the run: use it in the run's place, or undo the run first.\n"
+        "import pandas as pd\n\ndf = pd.concat([df, df])"
+    )
