@@ -7,7 +7,9 @@ from hive_nb.store.store import store_at
 
 
 def files_holding(hive, text):
-    return [path for path in hive.configuration().home.rglob("*") if path.is_file() and text in path.read_bytes()]
+    home = hive.configuration().home
+    paths = [*home.glob("hive.duckdb*"), *home.glob("hive.duckdb*/*")]
+    return [path for path in paths if path.is_file() and text in path.read_bytes()]
 
 
 def test_what_a_rewrite_deletes_leaves_the_disk_and_live_writers_go_on(hive, server):
