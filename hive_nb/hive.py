@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import suppress
-from copy import deepcopy
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from hive_nb import project as projects
-from hive_nb.configuration import TRAITS, Configuration, assign
+from hive_nb.configuration import TRAITS, Configuration
+from hive_nb.configured import Configured
 from hive_nb.errors import HiveError
 from hive_nb.redaction import MASK
 from hive_nb.runner import options as run_options
 from hive_nb.runner.options import Options
-from hive_nb.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +38,7 @@ _FIRST_USE = threading.RLock()
 _IN_USE: weakref.WeakSet[Hive] = weakref.WeakSet()
 
 
-class Hive(Settings):
+class Hive(Configured):
     """A team of agents. Keyword arguments are settings.
 
     Runs read and bind variables in `namespace`, such as `globals()`. A run given its own `variables` leaves both
@@ -50,21 +46,13 @@ class Hive(Settings):
     """
 
     def __init__(self, *, namespace: MutableMapping[str, Any] | None = None, **settings: Any) -> None:
-        super().__init__()
         self.namespace = namespace
         self.cells: CellLog | None = None
         self.last: Result | None = None
-        self._explicit: set[str] = set()
         self._addons: Addons | None = None
         self._started_parts: Parts | None = None
         self._jobs: weakref.WeakSet[Job] = weakref.WeakSet()
-        for name, value in settings.items():
-            assign(self, name, value)
-        # A fault in a file or the environment is reported by the first run.
-        with suppress(HiveError):
-            for name, value in Configuration(settings).given.items():
-                super().__setattr__(name, getattr(self, name) if name in settings else value)
-        self._inherited = deepcopy({name: getattr(self, name) for name in TRAITS})
+        super().__init__(**settings)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in TRAITS:
@@ -72,7 +60,6 @@ class Hive(Settings):
         change = {"setting": name, "value": MASK if name == "api_key" else value}
         self._announce("config:beforeUpdate", **change)
         super().__setattr__(name, value)
-        self._explicit.add(name)
         return self._announce("config:afterUpdate", **change)
 
     def _announce(self, name: str, **fields: Any) -> None:
@@ -80,14 +67,6 @@ class Hive(Settings):
             from hive_nb.portal import announce
 
             announce(self.hooks, name, **fields)
-
-    def configuration(
-        self, cwd: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
-    ) -> Configuration:
-        """What is in force now. Files and the environment are read afresh."""
-        values = {name: getattr(self, name) for name in TRAITS}
-        explicit = {n: v for n, v in values.items() if n in self._explicit or v != self._inherited[n]}
-        return Configuration(explicit, cwd, overrides)
 
     def dispatch(self, prompt: str, **options: Unpack[Options]) -> Result:
         """Run a task to its end. A failure comes back as a result; an interrupt stops the run and is raised."""
@@ -302,17 +281,6 @@ class Hive(Settings):
         import pandas as pd
 
         return pd.DataFrame(self._models(self.configuration()).list_models(provider))
-
-    def untrusted_files(self) -> dict[str, bytes]:
-        """The project's configuration files that are not in force yet, by name."""
-        return self.configuration().untrusted_files
-
-    def trust(self, files: Mapping[str, bytes] | None = None) -> list[str]:
-        """Put the project's configuration in force: all of it as it is now, or just the content given."""
-        configuration = self.configuration()
-        files = configuration.untrusted_files if files is None else files
-        projects.trust(configuration.home, configuration.project, files)
-        return list(files)
 
     def close(self) -> None:
         """Stop its runs, addons and helper processes. A later run starts the installed addons again."""

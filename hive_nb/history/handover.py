@@ -79,7 +79,9 @@ def wrap(hive: Hive, catalogue: Catalogue, session_id: str, turns: Sequence[Stor
         try:
             is_memory = "memory" in hive.addons.registry.attributes
             learned.append(
-                {"memory": hive.memory.add(item.text, type=item.type, source=WRAP)} if is_memory else vars(item)
+                {"memory": hive.memory.add(item.text, type=item.type, source=WRAP, session_id=session_id)}
+                if is_memory
+                else vars(item)
             )
         except HiveError as error:
             refusals.append(f"{item.text!r} ({error})")

@@ -21,6 +21,8 @@ class MemoryAddon:
         async def join(setup: RunSetup) -> None:
             RunMemory(host, memory, setup).join()
 
+        host.reserve_tool("remember")
+        host.reserve_tool("recall")
         host.expose("memory", memory)
         host.extend("run", join)
         host.extend("status", memory.status)

@@ -52,6 +52,7 @@ class Memory:
         global_: bool = False,
         source: str = "user",
         supersedes: str | None = None,
+        session_id: str | None = None,
     ) -> str:
         """Save a memory and return its id. A repeat merges with the one that is there."""
         from hive_nb.memory import notes, search
@@ -62,7 +63,7 @@ class Memory:
             text, notes.GLOBAL if global_ else place.project, self._redactor(), source=source, **details
         )
         with place.shelf(write=True) as shelf:
-            return search.learn(shelf, note, supersedes)[0]
+            return search.learn(shelf, note._replace(session_id=session_id), supersedes)[0]
 
     def search(self, text: str, limit: int = 10, *, type: str | None = None) -> pd.DataFrame:
         """The best matches for any text, best first. It reinforces nothing."""

@@ -44,14 +44,14 @@ def without(depends: Mapping[str, str | None], names: Collection[str]) -> dict[s
     for piece, value in depends.items():
         kind, _, name = piece.partition(":")
         if kind == "unbound":
-            kept[f"unbound:{' '.join(word for word in name.split() if word not in names)}"] = value
+            kept["unbound:" + " ".join(sorted({*name.split()} - {*map(_hashed, names)}))] = value
         elif kind == "file" or name not in names:
             kept[piece] = value
     return kept
 
 
 class Evidence:
-    """The pieces are `variable:NAME`, `file:PATH`, `shown:NAME` (a description) and `unbound:WORDS` (no tables)."""
+    """The pieces are `variable:NAME`, `file:PATH`, `shown:NAME` (a description) and `unbound:HASHED WORDS`."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft, self._ledger = draft, draft.ledger
@@ -109,7 +109,7 @@ class Evidence:
         if self._draft.originals_read_by(None):
             return []
         originals = self._ledger.originals
-        unbound = " ".join(sorted(set(WORD.findall(task[:4000])) - originals.keys()))
+        unbound = " ".join(sorted(map(_hashed, set(WORD.findall(task[:4000])) - originals.keys())))
         return [
             f"unbound:{unbound}",
             *[f"shown:{name}" for name in visible_names(originals) if self._is_table(name)][:50],
@@ -132,7 +132,7 @@ class Evidence:
                 state.update(f"{path.relative_to(self._project).as_posix()} {_content(path)}".encode(errors="replace"))
             return state.hexdigest()
         if kind == "unbound":
-            return ", ".join(filter(self._is_table, name.split()))
+            return ", ".join(n for n in sorted(self._ledger.originals) if self._is_table(n) and _hashed(n) in name)
         if name not in self._ledger.originals:
             return ABSENT
         if kind == "variable":
@@ -165,6 +165,10 @@ class Evidence:
             is_inside = path.is_relative_to(self._project) and real.is_relative_to(self._project)
             if is_inside and real.is_file() and path.suffix not in (".ipynb", ".pyc") and not is_secret_file(real):
                 yield path
+
+
+def _hashed(word: str) -> str:
+    return xxhash.xxh32_hexdigest(word.encode())
 
 
 def _content(path: Path) -> str:
