@@ -179,10 +179,14 @@ def _match_rows(
 
 
 def _changed_cells(was: Any, now: Any) -> Any:
+    is_arrow = isinstance(was.array, pd.arrays.ArrowExtensionArray) and was.dtype == now.dtype
+    if is_arrow and was.array.__arrow_array__().equals(now.array.__arrow_array__()):  # Several times quicker.
+        return ()
     index = pd.RangeIndex(len(was))
     was, now = (pd.Series(values_of(column), index, column.dtype, copy=False) for column in (was, now))
     try:
-        differs = (was != now).to_numpy(bool, na_value=True)
+        is_nested = isinstance(was.dtype, pd.ArrowDtype) and pa.types.is_nested(was.dtype.pyarrow_dtype)
+        differs = _unequal(was, now) if is_nested else (was != now).to_numpy(bool, na_value=True)
     except (TypeError, ValueError, NotImplementedError):  # Other categories, or arrays in the cells.
         differs = _unequal(was, now)
     suspects = np.flatnonzero(differs)

@@ -45,7 +45,7 @@ def _codes(was: Any, now: Any) -> Any:
     """Equal cells get equal numbers, and missing ones 0."""
     if was.dtype != now.dtype:
         was, now = was.astype(object), now.astype(object)
-    both = pd.concat([was, now], ignore_index=True)
+    both = pd.concat([was.rename(None), now.rename(None)], ignore_index=True)
     try:
         return pd.factorize(both)[0] + 1
     except (TypeError, NotImplementedError):  # Lists or dictionaries in the cells.

@@ -139,6 +139,11 @@ def _join_datetimes(instants: Any, zone: Any) -> Any:
     return array if zone is None else array.tz_localize("UTC").tz_convert(zone)
 
 
+def _join_timestamp(instant: Any, zone: Any) -> Any:
+    in_utc: Any = pd.Timestamp(instant, tz="UTC")
+    return in_utc.tz_convert(zone)
+
+
 def _split_index(index: Any) -> tuple[Any, ...]:
     has_step = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex)
     return values_of(index), index.name, index.freq if has_step else None
@@ -227,10 +232,7 @@ TABLE_KINDS = {
     "dtype": Kind(_split_dtype, lambda empty: empty.dtype),
     "NA": Kind(lambda v: (), lambda: pd.NA),
     "NaT": Kind(lambda v: (), lambda: pd.NaT),
-    "Timestamp": Kind(
-        lambda v: (v.asm8, v.tz),
-        lambda at, zone: pd.Timestamp(at) if zone is None else pd.Timestamp(at, tz="UTC").tz_convert(zone),
-    ),
+    "Timestamp": Kind(lambda v: (v.asm8, v.tz), _join_timestamp),
     "Timedelta": Kind(lambda v: [v.asm8], pd.Timedelta),
     "Period": Kind(lambda v: (v.ordinal, v.freq), lambda at, step: pd.Period(ordinal=at, freq=step)),
     "Interval": Kind(lambda v: (v.left, v.right, v.closed), pd.Interval),

@@ -112,8 +112,6 @@ def _display(*values: Any, **_: Any) -> None:
             print(text := repr(value))
             with contextlib.suppress(Exception):  # Only a view misses it.
                 _tables.append({"text": text, **_preview(pd.DataFrame(value))})
-        elif hasattr(type(value), "_repr_markdown_") and isinstance(text := value._repr_markdown_(), str):
-            print(text)
         else:
             print(value if isinstance(value, np.number | np.bool_) else repr(value))
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from hive_nb.workspace.difference import difference
 from hive_nb.workspace.fingerprint import fingerprint
 from tests.support.scripted import python
 
@@ -22,6 +23,10 @@ CELLS = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.tuples(inner) | st.dictionaries(st.integers(), inner, max_size=2),
     max_leaves=3,
 )  # fmt: skip
+
+
+# pandas 2 cannot itself build a range in a zone of today's dateutil.
+TOKYO = "Asia/Tokyo" if pd.__version__ < "3" else "dateutil/Asia/Tokyo"
 
 
 def times(n, **options):
@@ -47,7 +52,7 @@ MAKERS = [
     lambda v: times(len(v), freq="12h", tz="Europe/Oslo"),
     lambda v: times(len(v), freq="W-TUE", tz=dt.timezone(dt.timedelta(hours=2)), unit="s"),
     lambda v: times(len(v), freq=pd.offsets.CustomBusinessDay(holidays=["2024-04-02"])),
-    lambda v: times(len(v), freq=pd.DateOffset(months=2), tz="dateutil/Asia/Tokyo"),
+    lambda v: times(len(v), freq=pd.DateOffset(months=2), tz=TOKYO),
     lambda v: pd.period_range("2024", periods=len(v), freq="Q-MAR"),
     lambda v: pd.timedelta_range(0, periods=len(v), freq="2min"),
     lambda v: pd.RangeIndex(5, 5 + 2 * len(v), 2),
@@ -141,3 +146,13 @@ def test_a_fingerprint_ignores_layout_and_notices_one_cell():
         exec(edit, {"f": frame})
         seen.add(fingerprint(frame))
     assert len(seen) == 5
+
+
+@settings(max_examples=60, phases=[Phase.generate])
+@given(frames(), st.booleans())
+def test_any_frame_can_be_compared_with_its_rows_but_the_first(frame, renumber):
+    rest = frame.iloc[1:].reset_index(drop=True) if renumber else frame.iloc[1:]
+    shown = difference(frame, rest, str)
+    assert "could not be compared" not in shown
+    assert "cell changed" not in shown
+    assert "cells changed" not in shown
