@@ -11,7 +11,6 @@ function initialize({ model }) {
   const slots = new Map();
   let about = null;
   let offered = [];
-  let sawStart = false;
   let waiting = null;
 
   function findCell() {
@@ -21,11 +20,15 @@ function initialize({ model }) {
   }
 
   const isLiveView = (output) => output.data?.["application/vnd.jupyter.widget-view+json"]?.model_id === about.view;
+  const isEnding = (output) => output.data?.["text/html"]?.includes(about.run);
   const showsLiveView = () => findCell().cell?.outputs.toJSON().some(isLiveView);
+  // A cell's output goes only to the page that ran it, unless the notebook is shared as it is edited.
+  const client = context?.model.collaborative ? undefined : context?.sessionContext.session?.kernel?.clientId;
+  const isCutOff = () => client !== undefined && client !== about.client;
 
   function restore(outputs) {
     const { cell } = findCell();
-    if (!cell || !outputs.length) return;
+    if (!cell || !outputs.length || cell.outputs.toJSON().some(isEnding)) return;
     // Outputs that the notebook does not trust are dropped, never made trusted.
     const old = cell.trusted ? cell.outputs.toJSON() : [];
     const isFurtherRun = about.turn.includes("#");
@@ -87,8 +90,16 @@ function initialize({ model }) {
     );
   }
 
+  function markUndone(data) {
+    offered = offered.filter((name) => name !== "undo");
+    const outputs = isCutOff() && findCell().cell?.outputs;
+    if (!outputs) return;
+    const index = outputs.toJSON().findLastIndex(isEnding);
+    if (index >= 0) outputs.get(index).setData({ data });
+  }
+
   function pressed(reply) {
-    if (reply.undone) offered = offered.filter((name) => name !== "undo");
+    if (reply.undone) markUndone(reply.undone);
     if (!waiting) return; // The press was another page's.
     const { slot, timer } = waiting;
     waiting = null;
@@ -100,20 +111,16 @@ function initialize({ model }) {
   }
 
   function receive(message) {
-    if (message.kind === "born") sawStart = true;
     if (message.kind === "pressed") pressed(message);
     if (message.kind === "running") {
       about = message;
-      if (!sawStart && !(showsLiveView() && findCell().cell.trusted)) restore(message.outputs);
+      if (isCutOff() && !(showsLiveView() && findCell().cell.trusted)) restore(message.outputs);
     }
     if (message.kind === "ended") {
       about = message;
       offered = message.buttons;
       decorate();
-      if (message.unseen) model.send({ do: !sawStart || showsLiveView() ? "fetch" : "seen" });
-    }
-    if (message.kind === "outputs") {
-      if (!sawStart || showsLiveView()) restore(message.outputs);
+      if (isCutOff()) restore(message.outputs);
       model.send({ do: "seen" });
     }
   }
@@ -140,7 +147,7 @@ function initialize({ model }) {
   context?.sessionContext.kernelChanged.connect(retire);
   model.on("comm:close", retire);
   model.on("msg:custom", receive);
-  model.send({ do: "greet" });
+  model.send({ do: "greet", client });
   return retire;
 }
 

@@ -52,7 +52,7 @@ class Buttons:
     """Holds none of the run's data, so that what the user deletes is freed."""
 
     def __init__(
-        self, hive: Hive, cells: Cells, result: Result, turn_id: str | None, on_undone: Callable[[], None]
+        self, hive: Hive, cells: Cells, result: Result, turn_id: str | None, on_undone: Callable[[], Any]
     ) -> None:
         self._hive, self._cells, self._turn_id, self._on_undone = hive, cells, turn_id, on_undone
         self._code = result.code
@@ -82,8 +82,7 @@ class Buttons:
         except HiveError as refusal:
             return {"refusal": str(refusal)}
         self.offered.remove("undo")
-        self._on_undone()
-        return {"undone": True}
+        return {"undone": self._on_undone()}
 
     def _undo(self) -> None:
         runs, own = _undoable(self._hive), self._changes()

@@ -52,7 +52,8 @@ class CellOutput:
             if live:
                 from hive_nb.notebook.widget import RunWidget
 
-                self._widget = RunWidget(self._job, self._state, cells_of(self._shell), turn_id)
+                client = self._shell.kernel.get_parent("shell").get("header", {}).get("session", "")
+                self._widget = RunWidget(self._job, self._state, cells_of(self._shell), turn_id, client)
                 self._buttons = partial(Buttons, hive, cells_of(self._shell), self._job.result, turn_id)
                 cleanup.callback(self._widget.abandon)
                 self._display(self._widget.bundle())
@@ -165,11 +166,12 @@ class CellOutput:
         return {"text/html": html.framed(markup.markdown(text) + "".join(late), result.run_id), "text/plain": text}
 
 
-def _mark_undone(handle: Any, bundle: Bundle) -> None:
+def _mark_undone(handle: Any, bundle: Bundle) -> Bundle:
     """So that the saved notebook does not claim a change that is gone."""
     marked = {kind: f"{text}\n\nUndone." for kind, text in bundle.items()}
     marked["text/html"] = html.as_undone(bundle["text/html"])
     handle.update(marked, raw=True)
+    return marked
 
 
 def _images(event: events.Event) -> tuple[Image, ...]:

@@ -35,20 +35,18 @@ class _Canvas(anywidget.AnyWidget):
 
 
 class RunWidget:
-    def __init__(self, job: Job, state: RunState, cells: Cells, turn_id: str | None) -> None:
+    def __init__(self, job: Job, state: RunState, cells: Cells, turn_id: str | None, client: str) -> None:
         self._canvas = _Canvas()
         self._canvas.on_msg(lambda _, content, buffers: self._hear(content))
         let_through(self._canvas.comm)
         self._live: _Live | None = _Live(job, state)
         self._cells = cells
-        self._about = {"run": job.result.run_id, "turn": turn_id, "view": self._canvas.model_id}
+        self._about = {"run": job.result.run_id, "turn": turn_id, "view": self._canvas.model_id, "client": client}
         self._buttons: Buttons | None = None
         self._unseen_outputs: list[dict[str, Any]] = []
-        self._has_new_page = self._has_had_page = self._is_released = False
+        self._has_new_page = self._has_had_page = self._has_other_page = self._is_released = False
         self.is_on_screen = False
         cells.hold(turn_id, self._release)
-        # A page that hears this gets the cell's output in the ordinary way. One that loads later does not.
-        self._send({"kind": "born"})
 
     def bundle(self) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self._about["view"]}
@@ -81,6 +79,7 @@ class RunWidget:
         match message:
             case {"do": "greet"}:
                 self._has_new_page = self._has_had_page = True
+                self._has_other_page |= message.get("client") not in (None, self._about["client"])
                 if not live:
                     self._announce_end()
             case {"do": "hello"} if live:
@@ -89,8 +88,6 @@ class RunWidget:
                 live.job.stop(message.get("worker"))
             case {"do": "answer", "id": int(question_id), "answer": str(answer)} if live:
                 live.job.answer(question_id, answer)
-            case {"do": "fetch"}:
-                self._send({"kind": "outputs", "outputs": self._unseen_outputs})
             case {"do": "seen"} if not live:
                 self._unseen_outputs = []
                 self._close_if_idle()
@@ -99,7 +96,9 @@ class RunWidget:
 
     def _announce_end(self) -> None:
         offered = self._buttons.offered if self._buttons else []
-        self._send({"kind": "ended", **self._about, "buttons": offered, "unseen": bool(self._unseen_outputs)})
+        # Not on request: one that arrived between two cells would wait behind the second.
+        outputs = self._unseen_outputs if self._has_other_page else []
+        self._send({"kind": "ended", **self._about, "buttons": offered, "outputs": outputs})
 
     def _send(self, message: dict[str, Any]) -> None:
         self._canvas.send(message)

@@ -72,9 +72,8 @@ def node(item: Item, state: RunState) -> Node:
         case AgentItem():
             error = f"<br>{coloured(item.error, _MARKS[item.status][1])}" if item.error else ""
             task = f'<div style="{SMALL}">{coloured(clip(item.task, longest), "info")}{error}</div>'
-            # A run that ended early has no answer, so what its workers found is shown open.
-            is_all_there_is = bool(state.result and not state.result.success and item.status == "done")
-            return Node(None, _agent_row(item, state), task, is_all_there_is or _is_small_model(item))
+            is_open = _is_small_model(item) or (item.status == "done" and _has_no_answer(state))
+            return Node(None, _agent_row(item, state), task, is_open)
         case TextItem(kind="reasoning"):
             thoughts = f'<div style="{SMALL};{MUTED};white-space:pre-wrap">{plain(clip(item.text, longest))}</div>'
             return Node(under(item.agent), coloured("Reasoning", "info"), thoughts)
@@ -107,7 +106,8 @@ def steps(state: RunState, *, with_figures: bool) -> str:
         entries = list(group)
         rows = "".join(part for _, part in entries)
         team = [agent for agent, _ in entries if isinstance(agent, AgentItem) and not agent.is_lead]
-        parts.append(_folded(_team_row(team), rows) if is_team and len(team) > _MOST_ROWS_UNFOLDED else rows)
+        is_large = is_team and len(team) > _MOST_ROWS_UNFOLDED
+        parts.append(_folded(_team_row(team), rows, _has_no_answer(state)) if is_large else rows)
     return "".join(parts)
 
 
@@ -145,6 +145,11 @@ def as_undone(saved: str) -> str:
 def figure(image: Image) -> str:
     address = f"data:{plain(image.media_type)};base64,{base64.b64encode(image.data).decode()}"
     return f'<div><img alt="A figure from this run" src="{address}"></div>'
+
+
+def _has_no_answer(state: RunState) -> bool:
+    """Then what its workers found is all there is to read."""
+    return bool(state.result and not state.result.success)
 
 
 def _is_small_model(agent: AgentItem) -> bool:

@@ -173,8 +173,9 @@ def test_each_button_acts_on_its_own_run_or_says_why_not(lab, run, server, folde
 
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_a_page_reloaded_in_mid_run_gets_the_run_back(lab, run, server, folder, is_saved):
-    release = once_on_screen(lab, server, 1, CLEAN, "Cleaned after the reload.")
-    name = run("%%hive\nClean @df.")
+    queued = threading.Event()
+    release = once_on_screen(lab, server, 1, CLEAN, "Cleaned after the reload.", lambda _: queued.wait(120) and "Next.")
+    name = run("%%hive\nClean @df.", "%%hive\nAnd then?")
     release()
     expect(button(lab, 1, "Approve")).to_be_visible()
     if is_saved:
@@ -183,6 +184,12 @@ def test_a_page_reloaded_in_mid_run_gets_the_run_back(lab, run, server, folder, 
     lab.page.reload()
     button(lab, 1, "Approve").click()
     expect(lab.output(1).locator(".hive-run")).to_contain_text("Cleaned after the reload.")
+    expect(button(lab, 2, "Stop")).to_be_visible()
+    button(lab, 1, "Undo").click()
+    expect(lab.output(1).get_by_role("status")).to_contain_text("A cell is running")
+    queued.set()
+    expect(lab.output(2).locator(".hive-run")).to_contain_text("Next.")
+    assert evaluated(lab, "len(df)") == "2"
     lab.save()
     saved = (folder / name).read_text()
     assert "Cleaned after the reload." in saved
@@ -193,6 +200,8 @@ def test_a_page_reloaded_in_mid_run_gets_the_run_back(lab, run, server, folder, 
     button(lab, 1, "Undo").click()
     expect(lab.output(1)).to_contain_text("Undone.")
     assert evaluated(lab, "len(df)") == "3"
+    lab.save()
+    assert "Undone." in (folder / name).read_text()
 
 
 def test_a_run_that_ends_with_no_page_open_is_shown_on_return(lab, run, server):
