@@ -41,7 +41,10 @@ def run_in_cell(
         interactive = keyboard.someone_is_there()
         # With no person, later cells would race the run, and the notebook would be saved without its answer.
         background = background and interactive
-        job = hive.start(prompt, **options)
+        try:
+            job = hive.start(prompt, **options)
+        except KeyboardInterrupt:
+            raise HiveError("Stopped.") from None
         if job.finished.is_set() and not job.result.duration:
             raise HiveError(job.result.error)
         try:

@@ -51,7 +51,7 @@ class HiveMagics(Magics):
     @line_cell_magic
     def hive(self, line: str, cell: str | None = None) -> pd.DataFrame | None:
         body = (cell or "").strip("\n").rstrip()
-        options, text = parse(line, has_body=bool(body))
+        options, prompt = parse(line, body)
         if options.pop("help", False):
             print(HELP)
             return None
@@ -61,7 +61,7 @@ class HiveMagics(Magics):
             options["replay"] = "off"
         for name in options.keys() & {"schema", "each", "client"}:
             options[name] = self._evaluated(f"--{name}", options[name])
-        prompt = "\n".join(filter(None, (text, body)))
+
         options["cell_id"] = self._cells.next_turn_id()
         if self._panel:
             self._panel.follow_cells()

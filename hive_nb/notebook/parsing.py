@@ -14,15 +14,18 @@ _OPTION = re.compile(r"\s*(--[A-Za-z][\w-]*)(?:(=)|(?=\s)|$)")
 _QUOTED = re.compile(r"""\s*(["'])(.*?)\1(?=\s|$)""")
 _WORD = re.compile(r"\s*(?!--[A-Za-z])()(\S+)")
 _WORDS_UP_TO_AN_OPTION = re.compile(r"\s*(?!--[A-Za-z])()(\S.*?)(?=\s--[A-Za-z]|\s*$)")
-_TRAILING_OPTION = re.compile(
-    r"\s(--(?:budget[= ]\$?[\d.]+|approve[= ](?:ask|auto|never)|out[= ]\w+|model[= ]\S+:\S+))(?:\s+--.*)?\s*$"
-)
+# Read as prose, a cap or `--approve never` would be dropped without a word. Editors turn two hyphens into a dash.
+_DASHES = "(?:--|[–—]-?)"
+_ANY_OPTION = rf"{_DASHES}(?:{'|'.join(name[2:] for name in _FLAGS)})(?![\w-])"
+_WITH_A_VALUE = rf"{_DASHES}(?:{'|'.join(flag.name[2:] for flag in FLAGS if flag.value)})[= ]\S+(?<![?.])"
+_MISPLACED_ON_A_LINE = rf"^({_ANY_OPTION})|\s({_WITH_A_VALUE})(?:\s+{_ANY_OPTION}.*)?$"
+_MISPLACED_ABOVE_A_BODY = rf"(?:^|\s)({_ANY_OPTION})"
 _CELL_MAGIC = re.compile(r"\s*%%(hive(?:_nb|_sql)?)(?:[ \t]+(.*?))?\s*")
 _LINE_MAGIC = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%(hive(?:_[a-z]+)?)[ \t]+(?!\?+\s*$)(.*[^\\\s])\s*")
 
 
-def parse(line: str, *, has_body: bool) -> tuple[dict[str, Any], str]:
-    """The options at the start of a line, and the text after them. `--` ends the options."""
+def parse(line: str, body: str) -> tuple[dict[str, Any], str]:
+    """The options at the start of a line, and the prompt: the rest of it, and the body. `--` ends the options."""
     options: dict[str, Any] = {}
     if line.strip() == "-h":
         return {"help": True}, ""
@@ -34,7 +37,7 @@ def parse(line: str, *, has_body: bool) -> tuple[dict[str, Any], str]:
             options[flag.option] = True
             continue
         # Above a body, the rest of the line cannot be the prompt, so a text needs no quotes.
-        unquoted = _WORDS_UP_TO_AN_OPTION if has_body and flag.value in ("TEXT", "FOLDER", "TYPE", "ITEMS") else _WORD
+        unquoted = _WORDS_UP_TO_AN_OPTION if body and flag.value in ("TEXT", "FOLDER", "TYPE", "ITEMS") else _WORD
         value = _QUOTED.match(line) or unquoted.match(line)
         if value is None:
             raise HiveError(f"{flag.name} needs a value: {flag.name} {flag.value}")
@@ -44,11 +47,16 @@ def parse(line: str, *, has_body: bool) -> tuple[dict[str, Any], str]:
             raise HiveError(f"{flag.name} needs a number, not {value[2]!r}.") from None
     text = line.strip()
     if text == "--" or text.startswith("-- "):
-        return options, text[3:]
-    # Read as prose, a cap or `--approve never` would be dropped without a word.
-    if misplaced := _TRAILING_OPTION.search(text):
-        raise HiveError(f"Put {misplaced[1]} before the prompt. If it is part of the prompt, start that with `-- `.")
-    return options, text
+        text = text[3:]
+    elif misplaced := (
+        re.search(_MISPLACED_ABOVE_A_BODY if body else _MISPLACED_ON_A_LINE, text)
+        or re.match(rf"\s*({_ANY_OPTION})", body)
+    ):
+        raise HiveError(
+            f"Put {misplaced[misplaced.lastindex or 0]} on the magic's line, before the prompt, with two hyphens. "
+            "If it is part of the prompt, end the options with `--`."
+        )
+    return options, "\n".join(filter(None, (text, body)))
 
 
 def _flag(name: str) -> Flag:
