@@ -13,7 +13,7 @@ export const isLive = (card: Card) => card.status === "running" || card.status =
 
 export const RunCard = React.memo(({ link, card }: { link: Link; card: Card }) => {
   const stop = (worker?: string) => link.order({ do: "stop", run: card.id, worker });
-  const { code, fix } = card;
+  const { code, fix, workers = [] } = card;
   return (
     <article className="hivelab-card" data-status={card.status}>
       <div className="hivelab-prompt" hidden={!card.prompt}>
@@ -21,6 +21,7 @@ export const RunCard = React.memo(({ link, card }: { link: Link; card: Card }) =
         {card.quoted && <pre>{card.quoted}</pre>}
       </div>
       <Html html={card.html} />
+      {card.footer_html && <Html html={card.footer_html} />}
       {card.error && <p className="hivelab-error">{card.error}</p>}
       {card.questions?.map((question) => (
         <Asking key={question.id} link={link} run={card.id} question={question} />
@@ -32,7 +33,7 @@ export const RunCard = React.memo(({ link, card }: { link: Link; card: Card }) =
             Stop
           </Button>
         )}
-        {card.workers?.slice(0, MOST_WORKER_BUTTONS).map((worker) => (
+        {(workers.length > MOST_WORKER_BUTTONS ? [] : workers).map((worker) => (
           <Button key={worker} onClick={() => stop(worker)}>
             Stop {worker}
           </Button>

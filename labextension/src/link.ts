@@ -52,7 +52,7 @@ export class Link {
     return new Promise((resolve, reject) => {
       if (!this.comm) throw new Error("This kernel has not loaded Hive. Run %load_ext hive_nb.");
       this.pending.set(++this.lastId, { resolve, reject });
-      this.comm.send({ id: this.lastId, ask, with: args });
+      this.send({ id: this.lastId, ask, with: args });
     });
   }
 
@@ -75,7 +75,7 @@ export class Link {
   }
 
   order(order: Order): void {
-    if (this.kernel && !this.comm?.isDisposed) this.comm?.send(order);
+    this.send(order);
   }
 
   refresh(): void {
@@ -111,6 +111,11 @@ export class Link {
   private get kernel(): Kernel.IKernelConnection | null {
     const kernel = this.notebook.sessionContext.session?.kernel;
     return kernel && !kernel.isDisposed && kernel.status !== "dead" && kernel.handleComms ? kernel : null;
+  }
+
+  private send(message: Parameters<Kernel.IComm["send"]>[0]): void {
+    // The kernel may take it with no change of status, which is what its future would wait for.
+    if (this.kernel && this.comm && !this.comm.isDisposed) this.comm.send(message).dispose();
   }
 
   private onKernel(): void {
@@ -192,7 +197,9 @@ export class Link {
       else waiting?.reject(new Error(message.error));
     } else if ("summary" in message) {
       const known = new Map(this.cards.map((card) => [card.id, card]));
-      this.cards = message.order.flatMap((id) => message.cards[id] ?? known.get(id) ?? []);
+      this.cards = message.order
+        .map((id) => (message.cards[id] ? { ...known.get(id), ...message.cards[id] } : known.get(id)))
+        .filter((card): card is Card => card?.id !== undefined);
       if (this.summary && message.summary.finished !== this.summary.finished) this.revision++;
       this.summary = message.summary;
       this.changed.emit();

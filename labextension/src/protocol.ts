@@ -1,4 +1,4 @@
-// What the page and hive_nb/notebook/panel say to each other. A field named `html` was made safe by the kernel, and is
+// What the page and hive_nb/notebook/panel say to each other. A field ending in `html` was made safe by the kernel, and is
 // sanitized again here. Every other string is plain text.
 
 export const TARGET = "hive_nb.panel";
@@ -12,6 +12,7 @@ export type Card = {
   prompt: string;
   status: "running" | "stopping" | "done" | "failed" | "stopped" | "capped";
   html: string;
+  footer_html?: string;
   error?: string | null;
   /** The cell that the prompt is about. */
   quoted?: string;
@@ -83,4 +84,5 @@ export type Order =
 export type Incoming =
   | { version: string }
   | { id: number; result?: unknown; error?: string }
-  | { summary: Summary; order: string[]; cards: Record<string, Card> };
+  /** `cards` holds only the fields that have changed. */
+  | { summary: Summary; order: string[]; cards: Record<string, Partial<Card>> };

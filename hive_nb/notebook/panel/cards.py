@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 
 from hive_nb.engine.approvals import Approval, Question
@@ -16,6 +17,7 @@ from hive_nb.views import html, markup
 from hive_nb.views.state import RunState
 
 LONGEST_PROMPT = 2000
+CHARACTERS_A_SECOND = 50_000  # A large run is drawn less often. Its footer and questions are not held back.
 Card = dict[str, Any]
 
 
@@ -25,6 +27,8 @@ class LiveRun:
     state: RunState
     details: Card
     conclude: Callable[[Result], Card] | None = None
+    _steps: str = ""
+    _redraw_at: float = 0.0
 
     @property
     def is_cell(self) -> bool:
@@ -43,13 +47,14 @@ class LiveRun:
         agents = list(state.agents.values())
         if self.is_over:
             state.apply(RunFinished(self.job.result))
-        # A finished cell shows its own answer, and figures are too large to send at every refresh.
-        steps = "" if state.result and self.is_cell else html.steps(state, with_figures=bool(state.result))
+        if state.result or monotonic() >= self._redraw_at:
+            self._draw(state)
         return {
             "id": self.job.result.run_id,
             "prompt": clip(agents[0].task, LONGEST_PROMPT) if agents else "",
             "status": "stopping" if self.job.is_stopping else "running",
-            "html": steps + html.footer(state),
+            "html": self._steps,
+            "footer_html": html.footer(state),
             "workers": [agent.id for agent in agents[1:] if agent.status == "running"],
             "questions": [_question(*entry) for entry in self.state.questions.copy().items()],
             **self.details,
@@ -59,6 +64,11 @@ class LiveRun:
         result = self.job.result
         ending = {"status": result.status, "error": result.error, "code": result.code}
         return self.card() | ending | (self.conclude(result) if self.conclude and result.success else {})
+
+    def _draw(self, state: RunState) -> None:
+        # A finished cell shows its own answer, and figures are too large to send at every refresh.
+        self._steps = "" if state.result and self.is_cell else html.steps(state, with_figures=bool(state.result))
+        self._redraw_at = monotonic() + len(self._steps) / CHARACTERS_A_SECOND
 
 
 def _question(number: int, about: Approval | Question) -> Card:

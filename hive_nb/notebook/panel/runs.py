@@ -74,26 +74,22 @@ class Runs:
             self._send(everything=True)
 
     def _tick(self) -> None:
-        pause = REFRESH_SECONDS
         while True:
-            time.sleep(pause)
+            time.sleep(REFRESH_SECONDS)
             with self._lock:
-                started, self._is_ticking = time.thread_time(), False
+                self._is_ticking = False
                 self._send()
                 self._is_ticking = bool(self._live)
                 if not self._is_ticking:
                     return
-            # A large run is drawn less often, so that drawing takes a tenth of a core at most.
-            pause = max(REFRESH_SECONDS, 10 * (time.thread_time() - started))
 
     def _send(self, *, everything: bool = False) -> None:
         changed = {}
         for run, live in list(self._live.items()):
-            if live.is_over:
-                changed[run] = self._retire(run)
-            elif self._watchers and (card := live.card()) != self._cards[run]:
-                changed[run] = card
-        self._cards |= changed
+            known = self._cards[run]
+            card = self._retire(run) if live.is_over else live.card() if self._watchers else known
+            changed[run] = {name: value for name, value in card.items() if name not in known or known[name] != value}
+            self._cards[run] = card
         for run in [run for run in self._cards if run not in self._live][:-MOST_KEPT]:
             del self._cards[run]
         summary, cards = self._summary(), self._cards if everything else changed

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hive_nb import __version__
 from hive_nb.errors import HiveError, describe_failure
 from hive_nb.notebook.clicks import Send, serve_target
+from hive_nb.notebook.panel.shortcut import take_messages
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -26,6 +27,7 @@ class Panel:
         self._first_use = threading.Lock()
         self._runs: Runs | None = None
         self._queue: Executor | None = None
+        take_messages(kernel, TARGET, self._hear)
 
     def follow_cells(self) -> None:
         """Call before a cell's run starts."""

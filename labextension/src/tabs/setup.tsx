@@ -30,6 +30,7 @@ export function Setup({ link }: { link: Link }) {
                   />
                 ))}
             </Group>
+            <p className="hivelab-note">Green means that no key or address is missing. No provider was contacted.</p>
           </>
         )}
       </Query>
