@@ -1,4 +1,4 @@
-"""`hive-nb run`, `doctor` and `trust`."""
+"""`hive-nb run`, `doctor`, `trust`, `serve` and `mcp`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hive_nb import __version__
+from hive_nb.cli import serving
 from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
 from hive_nb.redaction import Redactor
@@ -56,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
             running.add_argument(flag.name, help=flag.help, **kind)
     command(doctor)
     command(trust).add_argument("--yes", action="store_true", help="Do not ask.")
+    serving.add_options(command(serving.serve), command(serving.mcp))
     return parser
 
 

@@ -1,0 +1,1 @@
+"""Front ends for other programs: HTTP, WebSocket and MCP."""

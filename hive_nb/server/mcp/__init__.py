@@ -1,0 +1,1 @@
+"""`hive-nb mcp`: a Hive as an MCP server."""
