@@ -100,7 +100,8 @@ function render({ model, el }) {
       input.addEventListener("keydown", (event) => {
         if (event.key === "Enter" && !event.isComposing) answer(input.value);
       });
-      controls.append(input, button("Send", () => answer(input.value)));
+      const send = button("Send", () => answer(input.value));
+      controls.append(input, send);
     }
     const made = element("div", "hive-question", text, controls);
     made.setAttribute("role", "alertdialog");
@@ -141,7 +142,10 @@ function render({ model, el }) {
     message.nodes.forEach(place);
     footer.innerHTML = message.footer;
     // Moving the timeline restyles every row, so it waits until that would show.
-    if (workers.size && message.now > now * 1.03) tree.style.setProperty("--hive-now", (now = message.now));
+    if (workers.size && message.now > now * 1.03) {
+      now = message.now;
+      tree.style.setProperty("--hive-now", now);
+    }
     if (message.questions) showQuestions(message.questions);
   }
 

@@ -175,7 +175,8 @@ def _row(status: str, name: str, about: str, ending: str) -> str:
 
 def _agent_row(agent: AgentItem, state: RunState) -> str:
     facts = [agent.activity or (agent.status if agent.status not in ("done", "running") else "")]
-    facts += [dollars(agent.cost.total) if agent.cost.total else counted(agent.usage.total, "token")]
+    if agent.usage.total:
+        facts.append(dollars(agent.cost.total) if agent.cost.total else counted(agent.usage.total, "token"))
     start = agent.started - state.started
     if agent.duration is not None:
         facts.append(f"{agent.duration:.1f} s")
