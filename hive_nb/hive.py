@@ -149,9 +149,9 @@ class Hive(Configured):
             raise
         return job
 
-    def undo(self) -> RunChanges:
-        """Reverse the latest run that changed variables or files. Returns what that was."""
-        return self._parts.undo.undo()
+    def undo(self, run_id: str | None = None) -> RunChanges:
+        """Reverse the latest run that changed variables or files. With an id, refuse unless it is that run."""
+        return self._parts.undo.undo(run_id)
 
     def forget_cells(self, cell_ids: Sequence[str]) -> None:
         """Leave deleted cells out of the conversation."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,7 +10,6 @@ from hive_nb.engine.conversation import cell_of
 from hive_nb.engine.result import Result
 from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
-from hive_nb.workspace.undo import RunChanges
 
 _MOST_RUNS_WITH_BUTTONS = 50
 
@@ -55,14 +53,9 @@ class Buttons:
         self, hive: Hive, cells: Cells, result: Result, turn_id: str | None, on_undone: Callable[[], Any]
     ) -> None:
         self._hive, self._cells, self._turn_id, self._on_undone = hive, cells, turn_id, on_undone
-        self._code = result.code
-        own = (
-            run for run in reversed(_undoable(hive)) if {c.name: c.summary for c in run.reversible} == result.changes
-        )
-        changes = next(own, None) if result.changes else None
-        self._changes = weakref.ref(changes) if changes else lambda: None
+        self._code, self._run_id = result.code, result.run_id
         offers = {
-            "undo": changes,
+            "undo": result.changes,
             "insert": result.changes and result.code,
             "afresh": result.replayed_calls and turn_id,
         }
@@ -77,24 +70,11 @@ class Buttons:
         if name == "afresh":
             self._cells.to_ask_afresh.add(self._turn_id or "")
             return {"rerun": True}
+        if self._cells.is_busy:
+            return {"refusal": "A cell is running. Undo when it has ended."}
         try:
-            self._undo()
+            self._hive.undo(self._run_id)
         except HiveError as refusal:
             return {"refusal": str(refusal)}
         self.offered.remove("undo")
         return {"undone": self._on_undone()}
-
-    def _undo(self) -> None:
-        runs, own = _undoable(self._hive), self._changes()
-        if not any(run is own for run in runs):
-            raise HiveError("This run is already undone, or too long ago to be held for undo.")
-        if self._cells.is_busy:
-            raise HiveError("A cell is running. Undo when it has ended.")
-        if runs[-1] is not own:
-            later = ", ".join([change.name for change in runs[-1].reversible] or runs[-1].irreversible)
-            raise HiveError(f"A later run made changes ({later}). Undo that one first, with %hive_undo.")
-        self._hive.undo()
-
-
-def _undoable(hive: Hive) -> list[RunChanges]:
-    return hive._parts.undo._runs

@@ -138,7 +138,7 @@ class _Reader:
 
     def _send_widget_state(self, stream: Any, sender: Any, request: dict[str, Any]) -> None:
         """The widget's own answer would name the blocking cell as its parent, and the page would pass it over."""
-        from ipywidgets.widgets.widget import _instances, _remove_buffers  # type: ignore[import-untyped]
+        from ipywidgets.widgets.widget import _instances, _remove_buffers
 
         comm_id = request["content"]["comm_id"]
         if widget := _instances.get(comm_id):

@@ -75,7 +75,7 @@ class Assembly:
         self.history = self.conversation.history(options.get("cell_id"))
         self._transcript = self.conversation.transcript(options.get("cell_id"))
 
-        self.changes = RunChanges()
+        self.changes = RunChanges(job.result.run_id)
         self.is_scratch = "variables" in options or namespace is None
         self.namespace = dict(options.get("variables", {})) if self.is_scratch or namespace is None else namespace
         self.draft = parts.workspace.draft(self._visible_variables(), configuration, self.redact, self.changes)

@@ -10,8 +10,8 @@ from typing import Any
 
 import nh3
 from markdown_it import MarkdownIt
-from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
-from pygments.token import Token  # type: ignore[import-untyped]
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Token
 
 from hive_nb.engine.tools import TablePreview
 from hive_nb.text import counted, one_line, printable

@@ -32,6 +32,7 @@ class Change(Protocol):
 class RunChanges:
     """What one run did."""
 
+    run_id: str = ""
     reversible: list[Change] = field(default_factory=list)
     irreversible: list[str] = field(default_factory=list)
     """Tools that ran and whose effects cannot be undone: `bash`, `in_kernel`."""
@@ -48,17 +49,22 @@ class UndoHistory:
         while len(self._runs) > 1 and sum(c.size for run in self._runs for c in run.reversible) > limit_bytes:
             del self._runs[0]
 
-    def undo(self) -> RunChanges:
-        """Reverse the latest run that changed something: all of it, or none."""
+    def undo(self, run_id: str | None = None) -> RunChanges:
+        """Reverse the latest run that changed something: all of it, or none. With an id, only if it is that run."""
+        if run_id and all(run.run_id != run_id for run in self._runs):
+            raise HiveError("This run is already undone, or too long ago to be held for undo.")
         if not self._runs:
             raise HiveError("There is nothing to undo: no run that is still remembered changed anything.")
         changes = self._runs[-1]
+        if run_id and changes.run_id != run_id:
+            later = ", ".join([change.name for change in changes.reversible] or changes.irreversible)
+            raise HiveError(f"A later run made changes ({later}). Undo that one first, with %hive_undo.")
         if edited := [change.name for change in changes.reversible if change.changed_since()]:
             raise HiveError(
                 f"Nothing was undone: {', '.join(edited)} changed after that run, and undoing would lose "
                 "the change. Put it back as the run left it, then undo again."
             )
-        undone = RunChanges(list(changes.reversible), changes.irreversible)
+        undone = RunChanges(changes.run_id, list(changes.reversible), changes.irreversible)
         while changes.reversible:
             changes.reversible[-1].revert()
             changes.reversible.pop()
