@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.addons.registry import Registry, refuse_built_in
@@ -11,9 +12,11 @@ from hive_nb.engine.roles import BUILT_IN_ROLES, new_role
 from hive_nb.errors import HiveError
 from hive_nb.providers.table import Provider
 from hive_nb.tools.functions import function_tool
+from hive_nb.tools.people import Channel, Channels
 
 if TYPE_CHECKING:
     from hive_nb.hive import Hive
+    from hive_nb.redaction import Redactor
 
 
 class AddonHost:
@@ -22,9 +25,18 @@ class AddonHost:
         self._registry = registry
         self._added: ExitStack | None = ExitStack()
 
-    def add_tool(self, function: Callable[..., Any], **details: Any) -> None:
-        """The details are those of `function_tool`."""
-        tool = function_tool(function, **details)
+    @property
+    def redact(self) -> Redactor:
+        """The Hive's own. `redact.add(secret)` keeps a value out of all that its runs show, store and send."""
+        return self.hive._parts.redact
+
+    @property
+    def channels(self) -> Channels:
+        return self._registry.channels
+
+    def add_tool(self, function: Callable[..., Any], *, named_only: bool = False, **details: Any) -> None:
+        """The details are those of `function_tool`. With `named_only`, a role must list the tool to get it."""
+        tool = replace(function_tool(function, **details), added=not named_only)
         refuse_built_in(tool)
         self._put("tool", self._registry.tools, tool.name, tool, taken=tool.name in self._registry.reserved_tools)
 
@@ -55,10 +67,12 @@ class AddonHost:
         provider = Provider(id.lower(), fields.pop("name", id), **keys | fields)
         self._put("provider", self._registry.providers.table, provider.id, provider, taken=provider.id == "local")
 
-    def add_channel(self, name: str, send: Callable[[str], Any]) -> None:
-        if not name or not callable(send):
+    def add_channel(
+        self, name: str, send: Callable[[str], Any], send_file: Callable[[str, bytes], Any] | None = None
+    ) -> None:
+        if not name or not callable(send) or not callable(send_file or send):
             raise HiveError("A channel needs a name and a function that sends one text.")
-        self._put("channel", self._registry.channels, name, send)
+        self._put("channel", self._registry.channels, name, Channel(send, send_file))
 
     def expose(self, name: str, value: Any) -> None:
         """Make `hive.NAME` give this value."""

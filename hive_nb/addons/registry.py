@@ -12,6 +12,7 @@ from hive_nb.engine.roles import BUILT_IN_TOOLS, Role
 from hive_nb.engine.tools import Tool
 from hive_nb.errors import HiveError
 from hive_nb.providers.models import Providers
+from hive_nb.tools.people import Channel
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Registry:
     reserved_tools: dict[str, str] = field(default_factory=dict)
     """The names of tools that are added run by run, each with its addon's id."""
     roles: dict[str, Role] = field(default_factory=dict)
-    channels: dict[str, Callable[[str], Any]] = field(default_factory=dict)
+    channels: dict[str, Channel] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     handlers: dict[str, list[tuple[str, Callable[..., Any]]]] = field(default_factory=lambda: defaultdict(list))
     """For each extension point, its (addon id, handler) pairs in the order added."""

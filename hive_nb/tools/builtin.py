@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hive_nb.tools.cells import CellLog, cells_tool
 from hive_nb.tools.files import file_tools
-from hive_nb.tools.people import ASK_USER, Channels, message_tool
+from hive_nb.tools.people import ASK_USER, Channels, message_tool, reaching_channels
 from hive_nb.tools.python import python_tool
 from hive_nb.tools.search import search_tools
 from hive_nb.tools.shell import shell_tools
@@ -32,4 +32,5 @@ def built_in_tools(
         ASK_USER,
         message_tool(channels),
     ]
-    return {tool.name: tool for tool in tools}
+    by_name = {tool.name: tool for tool in tools}
+    return by_name | {"send_file": reaching_channels(by_name["send_file"], configuration, channels)}
