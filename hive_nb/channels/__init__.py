@@ -1,0 +1,1 @@
+"""Chat platforms and webhooks: messages in, answers and files out."""
