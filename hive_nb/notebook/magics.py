@@ -93,7 +93,7 @@ class HiveMagics(Magics):
 
         %hive_sql SELECT model, sum(cost) FROM calls GROUP BY model
 
-        The tables are sessions, runs, agents, messages, calls and tool_calls. DESCRIBE shows their columns.
+        SHOW TABLES lists runs, calls, memories and the rest, and DESCRIBE shows their columns.
         """
         return self._hive.sql(f"{line}\n{cell or ''}")
 
