@@ -20,9 +20,15 @@ HEADING = "Notes remembered from earlier work. Apply those that bear on the task
 
 def compose(finder: Finder, place: Place, text: str, is_asked_for: bool) -> tuple[Briefing, list[Note]]:
     """What an agent asked for is given in full. What it did not ask for must be relevant, and short."""
+    text = judging.with_synonyms(text[: search.LONGEST_QUERY])
     hits, is_semantic = finder.find(place, text, 3 * MOST_MEMORIES, search.rank_steadily)
     if not is_asked_for:
         hits = _relevant(place, hits, text, is_semantic)
+    # Replay compares all that were relevant. Else a memory that the cell itself saved could crowd another out.
+    relevant = (note for hit in hits for note in (hit.memory, *hit.contradicts))
+    items = {hashlib.sha256(note.text.encode()).hexdigest(): note.session_id or "" for note in relevant}
+    if not (is_asked_for or is_semantic):
+        hits = [hit for hit in hits if hit.score >= LEAST_SHARE_OF_BEST * hits[0].score]
     room = ASKED_FOR_BYTES if is_asked_for else ALLOWANCE_BYTES
     entries, given = [], dict[str, Note]()
     for hit in hits[:MOST_MEMORIES]:
@@ -35,12 +41,11 @@ def compose(finder: Finder, place: Place, text: str, is_asked_for: bool) -> tupl
             break
         entries.append(f"- {entry}")
         given |= {note.id: note for note in (hit.memory, *hit.contradicts)}
-    items = {hashlib.sha256(note.text.encode()).hexdigest(): note.session_id or "" for note in given.values()}
     return Briefing("\n".join([HEADING, *entries]) if entries else "", items), list(given.values())
 
 
 def _relevant(place: Place, hits: list[Hit], text: str, is_semantic: bool) -> list[Hit]:
-    asked = judging.telling_terms(text[: search.LONGEST_QUERY])
+    asked = judging.telling_terms(text)
     with place.shelf() as shelf:
 
         def shares_a_word(note: Note) -> bool:
@@ -48,7 +53,4 @@ def _relevant(place: Place, hits: list[Hit], text: str, is_semantic: bool) -> li
             earlier = (shelf.get(edge.target) for edge in shelf.edges([note.id]) if edge.type == "supersedes")
             return judging.is_relevant(note, asked) or any(judging.is_relevant(old, asked) for old in earlier)
 
-        if is_semantic:
-            return [hit for hit in hits if hit.score >= 1 or shares_a_word(hit.memory)]
-        hits = [hit for hit in hits if shares_a_word(hit.memory)]
-    return [hit for hit in hits if hit.score >= LEAST_SHARE_OF_BEST * hits[0].score]
+        return [hit for hit in hits if (is_semantic and hit.score >= 1) or shares_a_word(hit.memory)]

@@ -7,14 +7,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hive_nb.engine.messages import Message
 from hive_nb.errors import HiveError
 from hive_nb.memory.notes import Note
 from hive_nb.memory.shelf import REPLACING, Place, Shelf
 from hive_nb.store import recordings
 from hive_nb.store.memory_file import memory_file
+from hive_nb.store.sessions import as_message, message_row
 from hive_nb.store.store import store_at
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def erase(hive: Hive, place: Place, ids: Sequence[str]) -> list[Note]:
     with store_at(place.database).rewriting() as connection:
         for note in doomed.values():
             _erase_from_tables(connection, note)
-            _erase_from_recordings(hive.configuration().home, note)
+            recordings.forget_text(hive.configuration().home, _eraser(note))
             _erase_from_conversation(hive, note)
         with place.shelf(write=True) as shelf:
             for id in doomed:
@@ -90,7 +91,9 @@ def _eraser(note: Note) -> Callable[[str], str]:
 
 def _erased_json(value: Any, note: Note, erased: Callable[[str], str], key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _erased_json(item, note, erased, name) for name, item in value.items()}
+        rest = {name: _erased_json(item, note, erased, name) for name, item in value.items()}
+        # A provider signs its own form of a reply, and refuses one that was edited.
+        return {name: item for name, item in rest.items() if name != "native" or item == value[name]}
     if isinstance(value, list):
         return [_erased_json(item, note, erased) for item in value]
     if key == "text" and value == note.text:
@@ -122,16 +125,15 @@ def _erase_from_tables(connection: DuckDBPyConnection, note: Note) -> None:
             )
 
 
-def _erase_from_recordings(home: Path, note: Note) -> None:
-    if len(note.text) >= SHORTEST_UNMISTAKABLE:
-        recordings.forget_text(home, _sentence(note))
-    elif note.run_id:
-        recordings.forget_runs(home, Path(note.project), [note.run_id])
-
-
 def _erase_from_conversation(hive: Hive, note: Note) -> None:
-    """Else the next cell would send an earlier turn's briefing to the model again."""
+    """Else the next cell would send it to the model again, and a summary of the conversation would store it."""
     erased, turns = _eraser(note), hive.conversation.turns
+
+    def without(message: Message) -> Message:
+        row = message_row(message)
+        rest = _erased_json(row, note, erased)
+        return message if rest == row else replace(as_message(rest), images=message.images)
+
     for position, turn in enumerate(turns):
-        messages = (replace(each, context=erased(each.context), text=erased(each.text)) for each in turn.messages)
-        turns[position] = replace(turn, messages=tuple(messages))
+        messages, uncompacted = (tuple(map(without, said)) for said in (turn.messages, turn.uncompacted))
+        turns[position] = replace(turn, messages=messages, uncompacted=uncompacted)

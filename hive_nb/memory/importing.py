@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,19 +14,14 @@ from hive_nb.errors import HiveError
 from hive_nb.memory import files
 from hive_nb.memory.graph import checked_relation
 from hive_nb.memory.notes import GLOBAL, Note, SecretRefused, new_note, seconds
-from hive_nb.memory.shelf import Edge, Place
+from hive_nb.memory.shelf import Edge, Place, Shelf
 from hive_nb.redaction import Redactor
 from hive_nb.text import one_line
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_OTHER_NAMES = {
-    **dict.fromkeys(files.TEXT_COLUMNS[1:], "text"),
-    "access_count": "uses",
-    "last_accessed": "last_used_at",
-    "expires": "expires_at",
-}
+_OTHER_NAMES = {"access_count": "uses", "last_accessed": "last_used_at", "expires": "expires_at"}
 _KNOWN = {*Note._fields, "scope", "links", "number", "score", "replaced_by", "contradicts", ""}
 
 
@@ -51,7 +46,7 @@ def import_(place: Place, source: str | os.PathLike[str] | pd.DataFrame, encodin
     notes: list[Note] = []
     links, positions, secrets, ignored = [], {}, [], set[str]()
     for where, given in rows:
-        row = {_OTHER_NAMES.get(name, name): cell for name, cell in given.items() if not _is_empty(cell)}
+        row = _named(given)
         ignored |= row.keys() - _KNOWN
         try:
             note = _note(row, place.project, origin, redact)
@@ -66,6 +61,7 @@ def import_(place: Place, source: str | os.PathLike[str] | pd.DataFrame, encodin
         notes.append(note)
 
     with place.shelf(write=True) as shelf:
+        notes = _placed(shelf, notes)
         saved = shelf.save(notes)
         for position, relation, target in links:
             # Between two known memories, a missing link was removed on purpose.
@@ -75,11 +71,41 @@ def import_(place: Place, source: str | os.PathLike[str] | pd.DataFrame, encodin
     elsewhere = ", ".join(f"{name} ({count:,})" for name, count in added.items() if name not in shelf.visible)
     remarks = {
         f"Global: {added[GLOBAL]:,}.": added[GLOBAL],
-        f"For other projects, and shown in those folders: {one_line(elsewhere)}.": elsewhere,
+        f"For other projects: {one_line(elsewhere)}. To use them, import this in each one's folder.": elsewhere,
         f"Left out for holding a key or password: {one_line(', '.join(secrets))}.": secrets,
         f"Columns ignored: {one_line(', '.join(sorted(ignored)))}.": ignored,
     }
     return Imported(added.total(), len(notes) - added.total(), [text for text, applies in remarks.items() if applies])
+
+
+def _named(given: dict[str, Any]) -> dict[str, Any]:
+    """The cells that hold something, under Hive's names. Beside `text`, a `note` is only another column."""
+    names = _OTHER_NAMES | {next((name for name in files.TEXT_COLUMNS if name in given), "text"): "text"}
+    row = {names.get(name, name): cell for name, cell in given.items() if not _is_empty(cell)}
+    # Hive's own table has no scope. In any other, a blank project must not reach every project.
+    is_global = {"project", "run_id", "last_used_at"} <= given.keys() and "project" not in row
+    return {"scope": "global"} | row if is_global else row
+
+
+def _placed(shelf: Shelf, notes: list[Note]) -> list[Note]:
+    """The memory skill knows a project only by its folder's name, which many folders share.
+
+    So such a memory is kept under that name, where no project sees it, until it is imported in a folder of that name.
+    """
+    folders = defaultdict(list)
+    for project in shelf.projects():
+        if (name := Path(project).name) != project:
+            folders[name].append(project)
+    here = Path(shelf.project).name or shelf.project
+
+    def placed(note: Note) -> Note:
+        if note.project == here != shelf.project:
+            if waiting := shelf.twin(note, here):
+                shelf.remove(waiting)
+            return note._replace(project=shelf.project)
+        return next(filter(None, (shelf.twin(note, folder) for folder in folders[note.project])), note)
+
+    return list(map(placed, notes))
 
 
 def _note(row: dict[str, Any], project: str, origin: str, redact: Redactor) -> Note:

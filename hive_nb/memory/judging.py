@@ -16,15 +16,21 @@ _SAID_IN_ANY_TASK = frozenset(
     terms(
         "add always answer calculate check code column compute create data dataframe dataset df explain file find "
         "first frame get give go good hello help know last let like list look make may mean need never new note now "
-        "number ok one please print put question remember result row run say see set show table take tell thank thing "
-        "think time try two use user value want way work write"
+        "number ok one please print put question remember result row run say see set show start table take tell thank "
+        "thing think time top try two use user value want way work write"
     )
 )
 _FOR_ALL_PROJECTS = (
     r"(?i)\b(?:global(?:ly)?|everywhere|(?:all|every|any|across)\b(?: \w+){0,2} (?:project|notebook)s?)\b"
 )
+_ABOUT_CHARTS = "chart plot graph histogram visualise visualize visualisation visualization"
 _SHORTEST_SHARED_START = 6
 _MOST_OUTPUT = 200_000
+
+
+def with_synonyms(task: str) -> str:
+    """How charts should look is the commonest preference, and is seldom put in the task's word."""
+    return f"{task} {_ABOUT_CHARTS}" if set(terms(_ABOUT_CHARTS)) & set(terms(task)) else task
 
 
 def is_relevant(note: Note, asked: set[str]) -> bool:

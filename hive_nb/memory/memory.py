@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,12 @@ class Memory:
         )
         with place.shelf(write=True) as shelf:
             return search.learn(shelf, note._replace(session_id=session_id), supersedes)[0]
+
+    def replaced_by(self, id: str) -> Sequence[str]:
+        """The texts of the memories that this one supersedes."""
+        with self._place().shelf() as shelf:
+            edges = shelf.edges([id := shelf.get(id).id])
+            return [shelf.get(edge.target).text for edge in edges if edge[:2] == (id, "supersedes")]
 
     def search(self, text: str, limit: int = 10, *, type: str | None = None) -> pd.DataFrame:
         """The best matches for any text, best first. It reinforces nothing."""

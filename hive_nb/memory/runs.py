@@ -62,12 +62,16 @@ class RunMemory:
 
         def save() -> tuple[str, bool, list[Note]]:
             with place.shelf(write=True) as shelf:
-                return search.learn(shelf, note._replace(session_id=setup.session_id, run_id=setup.run_id), supersedes)
+                # A wrong id is no error, since a replay could not give that error again.
+                corrected = supersedes if shelf.find(supersedes) else None
+                return search.learn(shelf, note._replace(session_id=setup.session_id, run_id=setup.run_id), corrected)
 
         id, is_new, replaced = await _in_thread(save)
         verb = "Remembered" if is_new else "Already remembered"
         scope = " for all projects" if is_global else " for this project only" if wants_global else ""
         instead = "".join(f' It replaces "{one_line(old.text, 100)}".' for old in replaced)
+        if supersedes and not replaced:
+            instead = " It was meant to correct another, but replaced none: see %hive_memory list."
         agent.notice(f'{verb}{scope}: "{note.text}".{instead} To forget it: %hive_memory delete {id}')
         return SAVED
 

@@ -17,7 +17,7 @@ MOST_TERMS = 200
 LARGEST_BOOST = 0.1
 GLOBAL_WEIGHT = 0.95
 _DEFINITION = r"(.{1,80}?) (?:means|is defined as|stands for) "
-_NUMBER = r"\d+(?:[.,]\d+)*"
+_NUMBER = r"(?<![\w.,])\d+(?:[.,]\d+)*"
 
 
 def by_words(shelf: Shelf, text: str, first: int) -> Iterator[dict[int, float]]:
@@ -83,13 +83,18 @@ def learn(shelf: Shelf, note: Note, supersedes: str | None) -> tuple[str, bool, 
 
 
 def _redefined(shelf: Shelf, note: Note) -> list[Note]:
-    """Definitions of the same thing in the same words, with other numbers."""
+    """Definitions of the same thing in the same words, with another number.
+
+    Of several numbers, one may say where the definition holds, as in "in 2024" or "for tier 2".
+    """
     if not (definition := re.match(_DEFINITION, gist(note.text))):
+        return []
+    if len(around := re.split(_NUMBER, gist(note.text)[definition.end() :])) != 2:
         return []
 
     def is_same(other: Note) -> bool:
         words = gist(other.text)
-        return words.startswith(definition[0]) and re.sub(_NUMBER, "0", words) == re.sub(_NUMBER, "0", gist(note.text))
+        return words.startswith(definition[0]) and re.split(_NUMBER, words[definition.end() :]) == around
 
     nearest = hits(shelf, islice(by_words(shelf, note.text, 20), 1), is_same)
     return [hit.memory for hit in nearest if note.project != GLOBAL or hit.memory.project == GLOBAL]

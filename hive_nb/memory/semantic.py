@@ -46,7 +46,7 @@ class Vectors:
                 self._numbers, self._newest = [], (0, "")
             rows = shelf.connection.execute(
                 "SELECT m.number, id, text, vector FROM memories m LEFT JOIN vectors v ON v.number = m.number "
-                "AND model = ? WHERE m.number > ? AND project IN (?, ?, ?) ORDER BY m.number",
+                "AND model = ? WHERE m.number > ? AND project IN (?, ?) ORDER BY m.number",
                 [self._model, self._newest[0], *shelf.visible],
             ).fetchall()
         if not rows:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -46,9 +45,7 @@ class Place(NamedTuple):
 class Shelf:
     def __init__(self, connection: Connection, project: str) -> None:
         self.connection, self.project, self.now = connection, project, time.time()
-        # The memory skill names a project by its folder's name alone.
-        self.own = (project, project.rpartition(os.sep)[2] or project)
-        self.visible = (*self.own, GLOBAL)
+        self.visible = (project, GLOBAL)
 
     def select(self, condition: str = "1", parameters: Sequence[Any] = ()) -> list[Note]:
         """From any project."""
@@ -59,14 +56,25 @@ class Shelf:
         query = f"SELECT number, {_COLUMNS} FROM memories m WHERE number IN ({','.join(map(str, numbers))})"
         return {row[0]: Note._make(row[1:]) for row in self.connection.execute(query)}
 
+    def find(self, id: str, *, anywhere: bool = False) -> Note | None:
+        found = self.select("id = ?", [ascii(str(id).strip(" []").lower())[1:-1]])
+        return next((note for note in found if anywhere or note.project in self.visible), None)
+
     def get(self, id: str, *, anywhere: bool = False) -> Note:
-        for note in self.select("id = ?", [ascii(str(id).strip(" []").lower())[1:-1]]):
-            if anywhere or note.project in self.visible:
-                return note
+        if note := self.find(id, anywhere=anywhere):
+            return note
         raise HiveError(f"There is no memory {id!r} here. `%hive_memory list` and `search` show the ids.")
 
+    def twin(self, note: Note, project: str) -> Note | None:
+        """The memory with the same words in that project."""
+        id, is_free = self._identify(project, gist(note.text))
+        return None if is_free else self.get(id, anywhere=True)
+
+    def projects(self) -> list[str]:
+        return [name for (name,) in self.connection.execute("SELECT name FROM projects")]
+
     def everything(self) -> list[Note]:
-        return self.select("project IN (?, ?, ?) ORDER BY number", self.visible)
+        return self.select("project IN (?, ?) ORDER BY number", self.visible)
 
     def current(self) -> list[Note]:
         """Neither expired nor replaced."""
@@ -85,7 +93,7 @@ class Shelf:
         found = self.connection.execute(
             "SELECT e.source, e.type, e.target FROM edges e CROSS JOIN memories s ON s.id = e.source "
             "CROSS JOIN memories t ON t.id = e.target "
-            f"WHERE s.project IN (?, ?, ?) AND t.project IN (?, ?, ?) {among} ORDER BY e.created_at",
+            f"WHERE s.project IN (?, ?) AND t.project IN (?, ?) {among} ORDER BY e.created_at",
             [*self.visible * 2, *ids * 2],
         )
         return list(map(Edge._make, found))
@@ -106,9 +114,6 @@ class Shelf:
         outcomes, added = [], defaultdict(list)
         for note in notes:
             id, is_new = self._identify(note.project, gist(note.text))
-            if is_new and note.project == self.project:
-                by_name = self._identify(self.own[1], gist(note.text))
-                id, is_new = (id, True) if by_name[1] else by_name
             if is_new:
                 row = self.connection.execute(f"INSERT INTO memories VALUES (NULL, {marks(note)})", (id, *note[1:]))
                 added[note.project].append((row.lastrowid or 0, _indexed(note)))

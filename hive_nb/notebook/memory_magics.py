@@ -9,7 +9,7 @@ from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
 
 from hive_nb.errors import HiveError
 from hive_nb.hive import current
-from hive_nb.text import did_you_mean, printable
+from hive_nb.text import did_you_mean, one_line, printable
 
 USAGE = {
     "list": "[TYPE] [--limit N] [--all]",
@@ -48,7 +48,8 @@ class MemoryMagics(Magics):
                 return memory.search(text, **options)
             case "add", [_, *_]:
                 id = memory.add(_unquoted(text), **options)
-                print(f"Remembered. To forget it: %hive_memory delete {id}")
+                instead = "".join(f' It replaces "{one_line(old, 100)}".' for old in memory.replaced_by(id))
+                print(printable(f"Remembered.{instead} To forget it: %hive_memory delete {id}"))
                 return id
             case "delete", [_, *_]:
                 restored = memory.delete(*text.replace(",", " ").split())

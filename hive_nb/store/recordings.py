@@ -91,9 +91,20 @@ class Recordings:
             file.write(line.encode(errors="replace"))
 
     def sources_of(self, run_ids: Collection[str]) -> set[str]:
-        log = self._folder / "replayed"
-        entries = [line.split() for line in log.read_text("utf-8").split("\n") if line] if log.exists() else []
-        return {*run_ids, *(source for run_id, *sources in entries if run_id in run_ids for source in sources)}
+        return {source for sources in self._sources(run_ids).values() for source in sources}
+
+    def recorded(self, run_ids: Collection[str]) -> set[str]:
+        """Those of the runs for which a take that they made or used is still there."""
+        present = {take["run_id"] for file in self.files() for take in _read(file)}
+        return {run_id for run_id, sources in self._sources(run_ids).items() if sources & present}
+
+    def _sources(self, run_ids: Collection[str]) -> dict[str, set[str]]:
+        log, sources = self._folder / "replayed", {run_id: {run_id} for run_id in run_ids}
+        for line in log.read_text("utf-8").split("\n") if log.exists() else ():
+            run_id, *used = line.split(" ")
+            if run_id in sources:
+                sources[run_id].update(used)
+        return sources
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.jsonl"))
@@ -176,10 +187,9 @@ def forget_runs(home: Path, project: Path, run_ids: Collection[str]) -> None:
     _drop(home, Recordings(home, project).files(), lambda take: take["run_id"] in gone)
 
 
-def forget_text(home: Path, text: str) -> None:
-    """Delete every take, in any project, in which a model wrote this text."""
-    written = json.dumps(text, ensure_ascii=False)[1:-1]
-    _drop(home, sorted(home.glob("recordings/*/*.jsonl")), lambda take: written in _line(take))
+def forget_text(home: Path, erased: Callable[[str], str]) -> None:
+    """Delete every take, in any project, in whose JSON `erased` finds something to take out."""
+    _drop(home, sorted(home.glob("recordings/*/*.jsonl")), lambda take: erased(line := _line(take)) != line)
 
 
 def _drop(home: Path, files: list[Path], is_unwanted: Callable[[Take], bool]) -> None:

@@ -41,6 +41,24 @@ def test_the_skills_sample_is_imported_once_and_kept_by_project(server, shared, 
     assert memory.search("客户").empty
 
 
+def test_the_skills_memories_go_only_to_a_folder_that_imports_them(hive, other_project, skill_file, tmp_path):
+    (third := tmp_path / "third").mkdir()
+    with Hive(project=third) as first:
+        assert "project (1). To use them, import" in repr(first.memory.import_(skill_file))
+        assert hive.memory.list().empty
+        assert (hive.memory.import_(skill_file).added, first.memory.import_(skill_file).added) == (1, 0)
+    assert hive.memory.search("decode").text.tolist() == hive.sql("FROM memories").text.tolist() == ["decode once"]
+    assert other_project.memory.search("decode").empty
+
+
+def test_the_table_restores_global_memories_as_global(hive, memory, tmp_path):
+    memory.add("be brief", global_=True)
+    with Hive(home=tmp_path / "new-home") as new:
+        new.memory.import_(hive.sql("FROM memories"))
+        new.memory.import_(pd.DataFrame({"text": ["mine"], "project": [""]}))
+        assert dict(new.memory.list()[["text", "scope"]].values) == {"be brief": "global", "mine": "project"}
+
+
 def test_hive_db_naming_the_skills_file_leaves_it_alone_and_says_what_to_do(server, skill_file, monkeypatch):
     monkeypatch.setenv("HIVE_DB", str(skill_file))
     before = {path: path.read_bytes() for path in skill_file.parent.iterdir()}
@@ -82,7 +100,7 @@ def test_export_does_not_overwrite_other_data(memory, project):
     "content",
     [
         '\ufeffMy notes\r\n\r\n Content ;Importance;Type\r\n"a, b";7,0;Facts\r\n;;\r\n',
-        "text\timportance\na, b\t7\n",
+        "text\timportance\tnote\na, b\t7\task Bob\n",
         '```csv\ntext,importance,created_at\n"a, b",7.0,14 Mar 2026\n```\n',
         '[{"Text": "a, b", "importance": "7", "tags": null}]',
     ],

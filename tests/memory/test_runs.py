@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.support.kernel import Kernel
-from tests.support.scripted import delegate, python, tool
+from tests.support.scripted import delegate, tool
 
 DEFINITION = "active means an order in 90 days"
 
@@ -53,6 +53,15 @@ def test_run_all_replays_a_lesson_without_saving_it_again_until_it_is_corrected(
     assert "60 days" in server.requests[-1].prompt
 
 
+def test_a_lesson_that_crowds_another_memory_out_of_the_briefing_still_replays(hive, memory, server):
+    memory.add("The fiscal year starts in April")
+    lesson = "churn is no order, visit or login for a year"
+    server.script(tool("remember", text=lesson), "Noted.")
+    assert "April" in notices(hive, lesson, replay="auto")
+    assert "April" not in notices(hive, lesson, replay="only")
+    assert hive.last.replayed
+
+
 def test_the_magics_take_text_literally(kernel):
     texts = ["is $price above {price}", "what's the 12\" pipes?", "run pytest --lf", "50% # of  it"]
     kernel.must("price = 7\n" + "\n".join(f"%hive_memory add --importance 6 {text} --tags a,b" for text in texts))
@@ -84,6 +93,26 @@ def test_nothing_relevant_means_nothing_sent(hive, memory, server):
     server.script("ok")
     assert notices(hive, "Show the first 2 rows of the data table") == ""
     assert "people" not in str(server.requests[0].body)
+
+
+def test_a_preference_about_charts_reaches_a_task_that_says_plot(hive, memory, server):
+    memory.add("Draw charts with seaborn")
+    server.script("ok")
+    assert "seaborn" in notices(hive, "plot revenue")
+
+
+def test_a_definition_for_another_year_or_quarter_replaces_none(memory):
+    texts = ["active means 90 days in 2023", "active means 60 days in 2024", "peak means Q1", "peak means Q4"]
+    assert [memory.replaced_by(memory.add(text)) for text in texts] == [[]] * 4
+    memory.add(DEFINITION)
+    assert memory.replaced_by(memory.add(DEFINITION.replace("90", "60"))) == [DEFINITION]
+
+
+def test_a_correction_of_an_unknown_id_is_saved_and_replays(hive, memory, server):
+    server.script(tool("remember", text=DEFINITION, supersedes="mnothere"), "ok")
+    assert "replaced none" in notices(hive, "note it", replay="auto")
+    assert memory.list().text.tolist() == [DEFINITION]
+    assert hive.dispatch("note it", replay="only").replayed
 
 
 def test_workers_are_briefed_within_the_allowance_and_cannot_remember(hive, memory, server):
@@ -148,8 +177,10 @@ def test_delete_takes_every_copy_off_the_disk(hive, memory, server, text):
     hive.dispatch("note it", session="long")
     [id] = set(memory.list().id) - {kept}
     memory.add(text, tags="ships")
-    server.script(tool("recall", query="ships"), python("1"), "ok", "ok", "ok")
+    server.script(tool("recall", query="ships"), tool("remember", text=text), "ok")
     hive.dispatch("ships?", follow_up=True)
+    server.script(f"[{id}] {text.upper()}", "ok", "ok")
+    hive.dispatch("shout it")
     assert files_holding(hive, b"zanzibar")
     memory.delete(id)
     assert files_holding(hive, b"zanzibar") == []
