@@ -66,6 +66,9 @@ def wrap(hive: Hive, catalogue: Catalogue, session_id: str, turns: Sequence[Stor
     digest = hashlib.sha256(transcript.encode(errors="replace")).hexdigest()[:16]
     for _, earlier in _stored_wraps(catalogue, "digest = $2", digest, 1):
         return earlier
+    if hive.configuration().settings.replay == "only" and not hive.addons.registry.handlers[WRAP]:
+        # An export holds no wrap, and the notebook's last cell must not fail a colleague's replay.
+        return Wrap("Not wrapped, since --replay only calls no model.", [], [])
 
     def ask_the_cheap_model(text: str) -> Any:
         result = hive.chore(WRAP, INSTRUCTIONS, wrap_heading(session_id) + text, schema=Wrap)

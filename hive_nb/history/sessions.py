@@ -118,6 +118,19 @@ class Sessions:
             sharing.write(target, text, may_replace=archive.START)
         return target
 
+    def unreplayable(self, session: str | None = None) -> Sequence[str]:
+        """The prompts of the turns that did not finish, or whose recordings have been deleted."""
+        configuration = self._hive.configuration()
+        turns = [turn for turn in self._turns(self._entry(session)) if turn.run["role"] != CATCHUP]
+        recorded = Recordings(configuration.home, configuration.project).recorded([t.recorded_as for t in turns])
+        # An imported session's recordings are all tied to its first turn.
+        is_imported = self._catalogue().is_imported(self._entry(session).id)
+        return [
+            turn.run["prompt"]
+            for turn in turns
+            if turn.run["status"] != "done" or not (is_imported or turn.recorded_as in recorded)
+        ]
+
     def import_(self, path: str | os.PathLike[str]) -> str:
         """Read an exported JSON file into this project. Repeating it adds nothing. Returns the session's id."""
         from hive_nb.history import archive

@@ -11,7 +11,7 @@ from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
 from hive_nb.errors import HiveError
 from hive_nb.hive import current
 from hive_nb.notebook.commands import read_command
-from hive_nb.text import counted, did_you_mean, printable
+from hive_nb.text import counted, did_you_mean, one_line, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,8 +108,7 @@ class SessionMagics(Magics):
                 sessions.delete(words[0])
                 return f"Deleted {words[0]}. What it spent still counts in %hive_cost."
             case "export":
-                path = sessions.export(words[0], next(iter(words[1:]), None), memories=memories, cells=self._cells)
-                return f"Wrote {path}, {'with' if memories else 'without'} your memories."
+                return self._export(*words, memories=memories)
             case "import":
                 return f"Imported. `%hive_session resume {sessions.import_(words[0])[:8]}` continues it."
             case "wrap":
@@ -117,6 +116,16 @@ class SessionMagics(Magics):
             case _:
                 briefing = sessions.catchup(cell_id=self._request().get("cellId"))
                 return briefing or "There is no earlier session in this project to catch up on."
+
+    def _export(self, path: str, session: str | None = None, *, memories: bool) -> str:
+        target = self._hive.sessions.export(path, session, memories=memories, cells=self._cells)
+        wrote = f"Wrote {target}, {'with' if memories else 'without'} your memories."
+        if target.suffix.lower() in (".md", ".ipynb") or not (gaps := self._hive.sessions.unreplayable(session)):
+            return wrote
+        return (
+            f"{wrote} It cannot replay {counted(len(gaps), 'turn')} to the end, unfinished or no longer recorded: "
+            f"{'; '.join(repr(one_line(prompt, 60)) for prompt in gaps[:5])}. Run those again, and export again."
+        )
 
     @no_var_expand
     @line_magic

@@ -129,10 +129,20 @@ def _read(store: Store, session_id: str, *, workers: bool) -> tuple[bool, list[S
             turns = {key: stored for key, stored in turns.items() if cell_of(stored.run["cell_id"]) != cell_id}
             continue
         run = json.loads(text)
+        if cell_id in turns:
+            _uncount([*turns.values()][[*turns].index(cell_id) + 1 :])
         stored = turns[cell_id or run["id"]] = StoredTurn(run, said[run["id"]])
-        if run["status"] != "done" and not stored.turn().was_answered:
+        # An unfinished `--each` has no message of its own, but its answer counts the items that were done.
+        if run["status"] != "done" and not (run["answer"] or stored.turn().was_answered):
             del turns[cell_id or run["id"]]
     return bool(known), list(turns.values())
+
+
+def _uncount(turns: Sequence[StoredTurn]) -> None:
+    """They were said after a turn that has been replaced, so the budget cannot rely on their counts of tokens."""
+    for turn in turns:
+        for row in [*turn.messages, *(turn.run["compacted_history"] or ())]:
+            (row["details"] or {}).pop("tokens_so_far", None)
 
 
 def write_session(

@@ -185,3 +185,29 @@ def test_any_text_survives_export_and_import(hive, colleague, ask, text):
     ask(text, text)
     imported = colleague.sessions.show(colleague.sessions.import_(hive.sessions.export("any.json")))
     assert imported[["prompt", "answer"]].values.tolist() == [[text, text]]
+
+
+def test_the_finished_items_of_a_capped_each_are_exported(hive, colleague, server):
+    server.otherwise = Say("yes", usage=(100_000, 10))
+    options = {"each": list("abcdefgh"), "follow_up": True}
+    hive.max_workers = 1
+    capped = hive.dispatch("Judge.", budget=0.25, **options)
+    assert (capped.status, hive.sessions.unreplayable()) == ("capped", ["Judge."])
+    colleague.sessions.import_(hive.sessions.export("report.json"))
+    replayed = colleague.dispatch("Judge.", replay="only", **options)
+    assert replayed.value.answer.count() == capped.value.answer.count() > 0
+
+
+def test_a_turn_whose_recording_was_deleted_is_named(hive, later, ask):
+    ask("Total?", cell_id="a")
+    assert later.dispatch("Total?", follow_up=True, cell_id="a").replayed
+    assert not later.sessions.unreplayable()
+    hive.sessions.delete(hive.conversation.id)
+    assert later.sessions.unreplayable() == ["Total?"]
+
+
+def test_wrap_does_not_fail_a_notebook_that_only_replays(exported, colleague, server):
+    colleague.sessions.import_(exported)
+    colleague.replay = "only"
+    assert "Not wrapped" in str(colleague.sessions.wrap("report"))
+    assert len(server.requests) == 2

@@ -28,19 +28,15 @@ def test_a_session_is_resumed_after_a_restart_without_its_deleted_and_replaced_c
         assert restarted.value("listed[['current', 'runs', 'first_prompt']].values.tolist()") == [[True, 6, "a"]]
 
 
-def test_one_question_from_a_front_end_without_cell_ids_can_be_resumed(kernel, server, later):
-    server.script("Paris.")
-    kernel.must("%hive Capital of France?")
+def test_the_magic_reads_names_literally_and_explains_mistakes(kernel, server, later):
+    server.script("Paris.", "One.")
+    kernel.must("%hive Capital of France?")  # One question, and no cell id, is enough to be resumed.
     assert later.sessions.show(later.sessions.resume()).answer.tolist() == ["Paris."]
-
-
-def test_the_magic_reads_names_literally_and_explains_mistakes(kernel, server):
-    server.script("One.")
     kernel.must('price = 7\n%hive_session new "q3 {price} $price"')
     kernel.must("%hive one")
     assert "1 turn" in kernel.must("%hive_session fork what-if  # a comment").text
     kernel.must("listed = %hive_session")
-    assert kernel.value("listed.name.tolist()") == ["what-if", "q3 {price} $price"]
+    assert kernel.value("listed.name.dropna().tolist()") == ["what-if", "q3 {price} $price"]
     for line, message in {
         "resum": "Did you mean resume?",
         "resume what-iff": "Did you mean what-if?",
@@ -52,6 +48,7 @@ def test_the_magic_reads_names_literally_and_explains_mistakes(kernel, server):
         error = kernel.run(f"%hive_session {line}").error
         assert message in error
         assert "\n" not in error
+    assert "cannot replay" not in kernel.must("%hive_session export a.json").text
     assert "catchup" in kernel.must("%hive_session --help").text
     assert "what-if (1 run" in kernel.must("%hive_status").text
 
@@ -152,7 +149,7 @@ def test_a_stored_conversation_equals_the_live_one(hive, ask, steps):
         if action == "delete":
             hive.sessions.forget_cells([cell])
         else:
-            ask(f"{cell}{number}", fail(400) if action == "fail" else "Yes.", cell_id=cell)
+            ask(f"{cell}{number}", fail(400) if action == "fail" else "Yes.", cell_id=cell, replay="off")
     live = hive.conversation.turns
     hive.sessions.resume(session)
     assert hive.conversation.turns == live
