@@ -73,22 +73,20 @@ def test_a_projects_servers_start_only_while_its_very_content_is_trusted(hive, s
     assert "addon mcp:s" not in status(hive)
 
 
-def test_a_server_gets_only_the_variables_named_and_ends_with_the_hive(hive, server, hive_home, monkeypatch):
+def test_images_errors_and_odd_names_come_through_and_only_the_variables_named(
+    hive, server, hive_home, monkeypatch, capfd
+):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-openai-key")
     monkeypatch.setenv("REGION", "north")
     named = {"WHERE": "${REGION}-${ZONE:-a}", "DB_PASSWORD": "written-in-the-json"}
     configure(hive_home / "mcp.json", s=TRUSTED | {"env": named})
-    about = json.loads(run(hive, server, ABOUT).results[0])
+    first = run(hive, server, ABOUT)
+    about = json.loads(first.results[0])
     assert not {"OPENAI_API_KEY", "REGION"} & about["env"].keys()
     assert (about["env"]["WHERE"], about["env"]["DB_PASSWORD"]) == ("north-a", "[secret]")
     assert about["cwd"] == str(hive_home)
-    hive.close()
-    assert is_gone(about["pid"])
 
-
-def test_images_errors_and_odd_names_come_through(hive, server, hive_home, capfd):
-    configure(hive_home / "mcp.json", s=TRUSTED)
-    [odd] = [name for name in run(hive, server).tools if "files" in name]
+    [odd] = [name for name in first.tools if "files" in name]
     done = run(hive, server, (odd, {}), ("mcp__s__fail", {}), ("mcp__s__picture", {}))
     assert done.results[0] == "odd"
     assert "fail" in done.results[1]
@@ -97,6 +95,7 @@ def test_images_errors_and_odd_names_come_through(hive, server, hive_home, capfd
     assert capfd.readouterr() == ("", "")
     hive.addons.unmount("mcp:s")
     assert odd not in run(hive, server).tools
+    assert is_gone(about["pid"])
 
 
 def test_tools_can_be_chosen_and_too_many_are_cut_with_a_line(hive, server, hive_home):

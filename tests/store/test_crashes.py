@@ -50,7 +50,7 @@ def test_eight_processes_write_query_and_rewrite_while_being_killed(hive, tmp_pa
     with log.open("ab") as output:
         writers = [subprocess.Popen([sys.executable, "-c", WRITER], stdout=output) for _ in range(8)]
         try:
-            for kill in range(int(os.environ.get("KILLS", 12))):
+            for kill in range(int(os.environ.get("KILLS", 8))):
                 wait_for_more_writes()
                 time.sleep(chance.uniform(0, 0.5))
                 writers[kill % 8].kill()

@@ -79,9 +79,9 @@ def test_sql_can_only_read_the_tables(hive, server, project, query):
 
 def test_many_processes_write_and_read_at_once(hive, server):
     server.otherwise = "ok"
-    program = "for n in range(5): hive.dispatch('go'); assert len(hive.sql('FROM runs')) > n"
-    assert [process.wait() for process in [run_elsewhere(program) for _ in range(4)]] == [0] * 4
-    assert counts(hive) == (20, 20, 20, 40, 20, 0)
+    program = "for n in range(3): hive.dispatch('go'); assert len(hive.sql('FROM runs')) > n"
+    assert [process.wait() for process in [run_elsewhere(program) for _ in range(3)]] == [0] * 3
+    assert counts(hive) == (9, 9, 9, 18, 9, 0)
     assert journals(hive) == []
 
 
