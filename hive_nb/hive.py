@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from hive_nb.configuration import TRAITS, Configuration
 from hive_nb.configured import Configured
 from hive_nb.errors import HiveError
-from hive_nb.redaction import MASK
+from hive_nb.redaction import MASK, Redactor
 from hive_nb.runner import options as run_options
 from hive_nb.runner.options import Options
 
@@ -152,6 +152,13 @@ class Hive(Configured):
     def undo(self, run_id: str | None = None) -> RunChanges:
         """Reverse the latest run that changed variables or files. With an id, refuse unless it is that run."""
         return self._parts.undo.undo(run_id)
+
+    def redactor(self) -> Redactor:
+        """Masks the keys and passwords known now, in the settings, the environment and the variables."""
+        redact = Redactor()
+        self.configuration().teach(redact)
+        redact.learn(self.namespace or {})
+        return redact
 
     def forget_cells(self, cell_ids: Sequence[str]) -> None:
         """Leave deleted cells out of the conversation."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -61,6 +62,9 @@ class EachAssembly(Assembly):
 
     def note_reports(self, agent: Agent, workers: list[str]) -> None:
         """Items have no workers."""
+
+    def note_memories(self, agent: Agent, memories: Mapping[str, str]) -> None:
+        self.tapes[agent.id].note_memories(agent, memories)
 
     async def brief(self, agent: Agent) -> str:
         self.tapes[agent.id].begin(agent, (), self.models.lead_wanted, {})

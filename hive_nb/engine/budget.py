@@ -86,6 +86,10 @@ class TokenCap(RunCap):
         )
 
 
+PROCESS_CAPS: list[Cap] = []
+"""Dollar caps over all the runs of this process, by any Hive. A scheduled notebook's kernel has one."""
+
+
 @dataclass(frozen=True, slots=True)
 class Reservation:
     output_limit: int
@@ -96,9 +100,9 @@ class Reservation:
 
 class Budget:
     def __init__(self, limit: float, token_limit: int, daily: Cap, *, needs_prices: bool) -> None:
-        self._dollar_caps: list[Cap] = [RunCap(limit), daily]
+        self._dollar_caps: list[Cap] = [RunCap(limit), *PROCESS_CAPS, daily]
         self._token_caps: list[Cap] = [TokenCap(token_limit)]
-        self._needs_prices = needs_prices
+        self._needs_prices = needs_prices or bool(PROCESS_CAPS)
         self._in_flight = 0
         self._settled = anyio.Event()
 

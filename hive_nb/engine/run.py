@@ -57,6 +57,9 @@ class Tape(Protocol):
 
     def note_reports(self, agent: Agent, workers: list[str]) -> None: ...
 
+    def note_memories(self, agent: Agent, memories: Mapping[str, str]) -> None:
+        """Those that it fetched with `recall`. They are compared as a briefing's are, and the tool's text is not."""
+
 
 @dataclass
 class Run:

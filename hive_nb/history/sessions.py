@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from hive_nb.engine.conversation import Conversation
 from hive_nb.errors import HiveError
-from hive_nb.redaction import Redactor
 from hive_nb.store.catalogue import CATCHUP, IMPORT_OF, Catalogue, Entry
 from hive_nb.store.recordings import Recordings, export_runs, forget_runs, import_runs
 from hive_nb.store.sessions import StoredTurn, named_id, new_id, stored_conversation, stored_turns, write_session
@@ -98,7 +97,7 @@ class Sessions:
         """
         from hive_nb.history import archive, documents, sharing
 
-        target, entry, redact = Path(path).expanduser(), self._entry(session), self._redactor()
+        target, entry, redact = Path(path).expanduser(), self._entry(session), self._hive.redactor()
         stored = [turn for turn in self._turns(entry) if memories or turn.run["role"] != CATCHUP]
         if not stored:
             raise HiveError("That session has no turn to export. Name another from `%hive_session list`.")
@@ -135,7 +134,7 @@ class Sessions:
         """Read an exported JSON file into this project. Repeating it adds nothing. Returns the session's id."""
         from hive_nb.history import archive
 
-        catalogue, found = self._catalogue(), archive.load(Path(path).expanduser(), self._redactor())
+        catalogue, found = self._catalogue(), archive.load(Path(path).expanduser(), self._hive.redactor())
         name, origin = found.name and _checked(found.name), IMPORT_OF + found.digest
         session: Entry | Conversation | None = catalogue.with_origin(origin)
         home = self._hive.configuration().home
@@ -158,14 +157,14 @@ class Sessions:
         from hive_nb.history import handover
 
         entry = self._entry(session)
-        return handover.wrap(self._hive, self._catalogue(), entry.id, self._turns(entry), self._redactor())
+        return handover.wrap(self._hive, self._catalogue(), entry.id, self._turns(entry), self._hive.redactor())
 
     def catchup(self, *, cell_id: str | None = None) -> str:
         """Brief the current conversation on earlier sessions, with no model call. Returns the briefing."""
         from hive_nb.history import handover
 
         catalogue, conversation = self._catalogue(), self._hive.conversation
-        briefing = self._redactor()(handover.briefing(self._hive, catalogue, conversation.id))
+        briefing = self._hive.redactor()(handover.briefing(self._hive, catalogue, conversation.id))
         # Even an empty one is a turn, so that the cells after it replay whether or not there are notes.
         write_session(catalogue.store, catalogue.project, conversation, [handover.as_turn(briefing, cell_id)])
         return briefing
@@ -220,13 +219,6 @@ class Sessions:
     def _catalogue(self) -> Catalogue:
         configuration = self._hive.configuration()
         return Catalogue(store_at(configuration.db), configuration.project)
-
-    def _redactor(self) -> Redactor:
-        """Rows were masked when written, but a key may have been set only since."""
-        redact = Redactor()
-        self._hive.configuration().teach(redact)
-        redact.learn(self._hive.namespace or {})
-        return redact
 
 
 def _checked(name: str) -> str:

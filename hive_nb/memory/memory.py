@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.errors import HiveError
-from hive_nb.redaction import Redactor
 from hive_nb.store.schema import refuse_sqlite
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Memory:
         place = self._place()
         details: dict[str, Any] = {"type": type, "importance": importance, "tags": tags, "expires": expires}
         note = notes.new_note(
-            text, notes.GLOBAL if global_ else place.project, self._redactor(), source=source, **details
+            text, notes.GLOBAL if global_ else place.project, self._hive.redactor(), source=source, **details
         )
         with place.shelf(write=True) as shelf:
             return search.learn(shelf, note._replace(session_id=session_id), supersedes)[0]
@@ -129,7 +128,7 @@ class Memory:
         """Have the cheap model summarise old, unimportant, unused memories. Returns them, with `replaced_by`."""
         from hive_nb.memory import compression, frames
 
-        originals, summary = compression.compress(self._host, self._place(), self._redactor(), dry_run, global_)
+        originals, summary = compression.compress(self._host, self._place(), self._hive.redactor(), dry_run, global_)
         return frames.listed(originals, {note.id: summary for note in originals})
 
     def undo_compress(self) -> pd.DataFrame:
@@ -142,7 +141,7 @@ class Memory:
         """Add the memories in a DataFrame, or in a memory skill, CSV, JSON Lines or Excel file: all or none."""
         from hive_nb.memory.importing import import_
 
-        return import_(self._place(), source, encoding, self._redactor())
+        return import_(self._place(), source, encoding, self._hive.redactor())
 
     def export(self, path: str | os.PathLike[str], *, all_projects: bool = False) -> int:
         """Write this project's and the global memories to a .jsonl or .csv file. Returns how many."""
@@ -183,12 +182,6 @@ class Memory:
         if not self._recent or self._recent[0] != key or self._recent[1] < now:
             self._recent = key, now + _SETTINGS_LAST_SECONDS, place_of(hive.configuration())
         return self._recent[2]
-
-    def _redactor(self) -> Redactor:
-        redact = Redactor()
-        self._hive.configuration().teach(redact)
-        redact.learn(self._hive.namespace or {})
-        return redact
 
 
 def _checked_limit(limit: int) -> int:

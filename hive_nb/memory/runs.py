@@ -76,7 +76,9 @@ class RunMemory:
         return SAVED
 
     async def recall(self, agent: Agent, /, query: str) -> str:
-        return (await self._give(agent, query, is_asked_for=True)).text or "No memory matches."
+        given = await self._give(agent, query, is_asked_for=True)
+        agent.run.tape.note_memories(agent, given.items)
+        return given.text or "No memory matches."
 
     async def _brief(self, agent: Agent) -> Briefing | None:
         # The user's words count for a worker too: its task may use a term without the need to define it.

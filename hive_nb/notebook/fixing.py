@@ -12,7 +12,7 @@ from IPython.display import display
 from hive_nb.engine.roles import Role
 from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
-from hive_nb.redaction import MASK, Redactor
+from hive_nb.redaction import MASK
 from hive_nb.text import clip, printable
 from hive_nb.views import html, markup
 
@@ -52,7 +52,7 @@ class MaskedCell:
             raise HiveError("That cell is empty. Select one with code in it.")
         if len(source) > LONGEST_CELL:
             raise HiveError(f"That cell is over {LONGEST_CELL:,} characters. Split it, and ask about one part.")
-        self._redact, source = redactor(hive), source.strip("\n").rstrip()
+        self._redact, source = hive.redactor(), source.strip("\n").rstrip()
         # A value that is known by its name in one place is then masked everywhere, in the traceback too.
         for secret in _between(self._redact.code(source).split(MASK), source):
             self._redact.add(secret)
@@ -102,13 +102,6 @@ def fix_last_error(shell: Any, hive: Hive, failure: tuple[str, str] | None, hint
     page = f'<div class="{html.NO_MATHS}">{markup.block(fix.difference, "diff")}{advice}</div>'
     display({"text/html": page, "text/plain": f"{printable(fix.difference)}\n{advice}"}, raw=True)
     shell.set_next_input(fix.source)
-
-
-def redactor(hive: Hive) -> Redactor:
-    redact = Redactor()
-    hive.configuration().teach(redact)
-    redact.learn(hive.namespace or {})
-    return redact
 
 
 def _between(parts: list[str], whole: str) -> list[str]:

@@ -89,7 +89,7 @@ class Assembly:
         self.own_output = self._own_output()
         self.serves_once = bool(options.get("follow_up")) and "cell_id" not in options
         mode, self.evidence = self._replay_mode(), Evidence(self.draft)
-        self._shelf = Shelf(self._takes(mode))
+        self._shelf = Shelf(self._takes(mode), self.recordings.sessions_of(self.cell) if mode != "off" else ())
         self.tape = Tape(mode, self._shelf, self.evidence, self.conversation.id)
         recorded = self._shelf.latest["calls"][0] if self._shelf.latest and self._shelf.latest["calls"] else None
         self.models = ModelChoice(

@@ -169,6 +169,7 @@ class Execution:
             assembly.recordings.add([take])
         elif tape.sources:
             assembly.recordings.note_replayed(result.run_id, tape.sources)
+            assembly.recordings.note_session(assembly.cell, assembly.conversation.id)
 
 
 def _cancel_soon(scope: anyio.CancelScope) -> None:

@@ -30,7 +30,9 @@ _ONLY_ON_A_RERUN = re.compile(r"(?m)^\[Only your copy of .*\]$\n?")
 class Shelf:
     """A cell's takes, indexed by call. Later takes win."""
 
-    def __init__(self, takes: Iterable[Take]) -> None:
+    def __init__(self, takes: Iterable[Take], replayed_in: Iterable[str] = ()) -> None:
+        self.replayed_in = set(replayed_in)
+        """The sessions that went on from this cell's recordings, as after a restart and Run All."""
         self._calls: dict[str, list[tuple[RecordedCall, Take]]] = defaultdict(list)
         self.approvals: set[str] = set()
         self.latest: Take | None = None
@@ -101,6 +103,10 @@ class Tape:
     def note_reports(self, agent: Agent, workers: list[str]) -> None:
         if call := self._tracks[agent.id].latest:
             call["reports"] = workers
+
+    def note_memories(self, agent: Agent, memories: Mapping[str, str]) -> None:
+        track = self._tracks[agent.id]
+        track.memories = {**track.memories, **memories}
 
     async def _recorded(self, agent: Agent, track: _Track) -> Message | None:
         # The lead's next words rest on its workers', so it goes live with the first of them.
@@ -193,7 +199,11 @@ class Tape:
         tool, arguments = agent.toolbox.offered.get(call.name), call.arguments
         if tool is None or isinstance(arguments, str):
             return []
-        if arguments.get("in_kernel") or not (tool.repeatable or tool.name in REPEATABLE_TOOLS):
+        if (
+            arguments.get("in_kernel")
+            or arguments.get("channel")
+            or not (tool.repeatable or tool.name in REPEATABLE_TOOLS)
+        ):
             self._live_only["in_kernel" if tool.name == "python" else tool.name] = None
         if tool.name == "python":
             self._kept.update(map(str, keep) if isinstance(keep := arguments.get("keep"), list) else ())
@@ -203,7 +213,7 @@ class Tape:
     async def _difference(self, track: _Track, call: RecordedCall, take: Take) -> str | None:
         if not same_model(track.wanted, call):
             return f"it was recorded with {call['model']}"
-        own = (self._session_id, take["session_id"])
+        own = {self._session_id, take["session_id"], *self._shelf.replayed_in} - {""}
         given, recorded = (
             {item for item, session in memories.items() if session not in own}
             for memories in (track.memories, call["memories"])
@@ -225,5 +235,7 @@ def same_model(wanted: str, call: RecordedCall) -> bool:
 
 def _said(message: Message) -> tuple[object, ...]:
     """Without ids, reasoning, the description of variables and what was remembered, none of which is compared."""
+    if message.call and message.call.name == "recall":
+        return (message.role,)
     calls = [(call.name, None if call.name == "remember" else call.arguments) for call in message.tool_calls]
     return message.role, _ONLY_ON_A_RERUN.sub("", message.text).strip().removesuffix("(no output)"), calls

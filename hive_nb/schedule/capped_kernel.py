@@ -29,15 +29,7 @@ class NotebookCap(budget.RunCap):
 def start(limit: str, receipts: str, *kernel_arguments: str) -> None:
     from ipykernel.kernelapp import IPKernelApp
 
-    cap = NotebookCap(float(limit), Path(receipts))
-
-    class SharedBudget(budget.Budget):
-        def __init__(self, limit: float, token_limit: int, daily: budget.Cap, *, needs_prices: bool) -> None:
-            super().__init__(limit, token_limit, daily, needs_prices=True)
-            self._dollar_caps.insert(0, cap)
-
-    # Before the runner is imported, so that this is the budget of every run here, by any Hive.
-    vars(budget)["Budget"] = SharedBudget
+    budget.PROCESS_CAPS.append(NotebookCap(float(limit), Path(receipts)))
     IPKernelApp.launch_instance(list(kernel_arguments))
 
 

@@ -81,6 +81,16 @@ class Recordings:
         """Which takes a run used, so that exporting that run exports them."""
         self._append(self._folder / "replayed", f"\n{run_id} {' '.join(sources)}")
 
+    def note_session(self, cell: str, session_id: str) -> None:
+        """That the cell was replayed there, so that what that session saves is no difference to it."""
+        self._append(self.file_of(cell).with_suffix(".sessions"), f"\n{session_id}")
+
+    def sessions_of(self, cell: str) -> list[str]:
+        try:
+            return self.file_of(cell).with_suffix(".sessions").read_text("utf-8").split()
+        except OSError:
+            return []
+
     def _append(self, path: Path, line: str) -> None:
         """In one write, so that processes need no lock."""
         if not self._is_made:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import glob
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import xxhash
 
 from hive_nb.workspace.credentials import holds_secret
+from hive_nb.workspace.ledger import Version
 from hive_nb.workspace.names import WORD, visible_names
 
 if TYPE_CHECKING:
@@ -135,13 +137,13 @@ class Evidence:
             return ", ".join(n for n in sorted(self._ledger.originals) if self._is_table(n) and _hashed(n) in name)
         if name not in self._ledger.originals:
             return ABSENT
+        value = self._ledger.originals[name]
+        compared = _without_costs(value)
         if kind == "variable":
-            return self._ledger.original(name).fingerprint()
+            return (self._ledger.original(name) if compared is value else Version(name, compared)).fingerprint()
         from hive_nb.workspace.describe import describe
 
-        return xxhash.xxh3_128_hexdigest(
-            describe({name: self._ledger.originals[name]}, name, str).encode(errors="replace")
-        )
+        return xxhash.xxh3_128_hexdigest(describe({name: compared}, name, str).encode(errors="replace"))
 
     def _portable(self, name: str) -> str:
         return os.path.relpath(name, self._cwd) if name.startswith(os.sep) else name
@@ -165,6 +167,13 @@ class Evidence:
             is_inside = path.is_relative_to(self._project) and real.is_relative_to(self._project)
             if is_inside and real.is_file() and path.suffix not in (".ipynb", ".pyc") and not is_secret_file(real):
                 yield path
+
+
+def _without_costs(value: Any) -> Any:
+    """A result of `--each` is the same data when it is replayed, though its rows then cost nothing."""
+    pandas = sys.modules.get("pandas")
+    has_costs = pandas and isinstance(value, pandas.DataFrame) and "hive_cost" in value.columns
+    return value.drop(columns="hive_cost") if has_costs else value
 
 
 def _hashed(word: str) -> str:

@@ -156,7 +156,7 @@ def test_the_manual_explains_every_table_and_column(hive):
     tables = hive.sql("SELECT name, column_names FROM (SHOW ALL TABLES)")
     assert sections.keys() == set(tables.name)
     for name, columns in tables.values:
-        if "memory.md" in sections[name] and "|" not in sections[name]:
-            assert {*columns} <= set(re.findall(r"`(\w+)`", (docs / "memory.md").read_text("utf-8"))), name
+        if (other := re.search(r"\w+\.md", sections[name])) and "|" not in sections[name]:
+            assert {*columns} <= set(re.findall(r"`(\w+)`", (docs / other[0]).read_text("utf-8"))), name
         else:
             assert re.findall(r"(?m)^\| `(\w+)` \| \S.* \|$", sections[name]) == [*columns], name

@@ -198,7 +198,6 @@ def test_one_budget_covers_a_whole_notebook_whatever_its_cells_ask_for(hive, ser
 
 
 def test_the_magic(kernel, server):
-    kernel.must("from hive_nb.notebook.schedule_magics import ScheduleMagics as M; get_ipython().register_magics(M)")
     prompt = "What's {x} in $HOME # 1?"
     added = kernel.must(f'%hive_schedule add --cron "0 9 * * 1" --timezone Asia/Tokyo --name a --budget 0.5 {prompt}')
     assert re.search(r"(?s)09:00 JST.*\$0.50.*hive-nb serve", added.text)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from hive_nb.engine.usage import dollars
 from hive_nb.errors import HiveError
-from hive_nb.notebook.fixing import redactor
 from hive_nb.text import clip, one_line
 from hive_nb.views import markup
 
@@ -108,7 +107,7 @@ class Records:
         status = self._hive.status()
         return {
             "checks": _rows(status[~status["check"].str.startswith("addon ")]),
-            "addons": redactor(self._hive).nested([asdict(health) for health in self._hive.addons.health()]),
+            "addons": self._hive.redactor().nested([asdict(health) for health in self._hive.addons.health()]),
             "providers": _rows(self._hive.list_providers()),
         }
 
