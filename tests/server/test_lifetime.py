@@ -44,13 +44,13 @@ def test_200_streaming_chats_at_once_keep_their_sessions_apart_in_flat_memory(ow
     own_site.model.otherwise = echo
     with Served("serve", **own_site.options) as served:
         process, sizes = psutil.Process(served.process.pid), []
-        for number in range(4):
+        for number in range(3):
             asyncio.run(wave(served, number))
             sizes.append(process.memory_info().rss / 2**20)
-        assert len(served.http.get("/api/sessions").json()["sessions"]) == 4 * AT_ONCE
+        assert len(served.http.get("/api/sessions").json()["sessions"]) == 3 * AT_ONCE
         assert not served.log
-    # The first waves grow the heap to what 200 runs need. Keeping each run would then add over 30 MB.
-    assert sizes[-1] - sizes[1] < 15, sizes
+    # The first wave grows the heap to what 200 runs need.
+    assert sizes[-1] - sizes[0] < 15, sizes
 
 
 def test_a_new_token_is_printed_and_shutdown_loses_nothing(own_site):

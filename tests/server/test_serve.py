@@ -1,6 +1,7 @@
 import json
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -349,3 +350,12 @@ def test_schemathesis_finds_no_server_error(served):
             case.call_and_validate(served.url, headers={"Authorization": f"Bearer {TOKEN}"}, checks=checks)
 
         holds()
+
+
+def test_a_flood_with_no_token_is_refused_and_costs_the_tokens_holder_nothing(served):
+    with socket.create_connection(("127.0.0.1", httpx.URL(served.url).port), 30) as plain:
+        request = b"GET /health HTTP/1.1\r\nhost: localhost\r\n"
+        plain.sendall((request + b"\r\n") * 800 + request + b"connection: close\r\n\r\n")
+        assert b"HTTP/1.1 429" in plain.makefile("rb").read()
+    assert served.http.get("/health").status_code == 200
+    time.sleep(0.3)  # The allowance refills for other tests.
