@@ -21,6 +21,8 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.handover
 	$(BIN)/python -m benchmarks.grep
+	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.server
 
 # Only these two need Node. The built extension is committed.
 extension: labextension/node_modules

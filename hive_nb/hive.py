@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from hive_nb.engine.events import Event
     from hive_nb.engine.hooks import Hooks
     from hive_nb.engine.result import Result
+    from hive_nb.engine.tools import Tool
     from hive_nb.history.costs import Costs
     from hive_nb.history.sessions import Sessions
     from hive_nb.providers.models import Models
@@ -130,10 +132,14 @@ class Hive(Configured):
         try:
             run_options.check(options)
             overrides = {name: value for name, value in options.items() if name in run_options.SETTINGS}
-            configuration = self.configuration(options.get("cwd"), overrides)
-            configuration.teach(self._parts.redact)
-            models = self._models(configuration)
-            request = (job, self._parts, configuration, models, prompt, options, self.namespace, self.cells)
+            request = (
+                job,
+                *self._for_a_run(options.get("cwd"), overrides),
+                prompt,
+                options,
+                self.namespace,
+                self.cells,
+            )
             if "each" in options:
                 from hive_nb.each.assembly import EachAssembly
                 from hive_nb.each.execution import EachExecution
@@ -148,6 +154,27 @@ class Hive(Configured):
             job.stop()
             raise
         return job
+
+    def _for_a_run(
+        self, cwd: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> tuple[Parts, Configuration, Models]:
+        configuration = self.configuration(cwd, overrides)
+        configuration.teach(self._parts.redact)
+        return self._parts, configuration, self._models(configuration)
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> Job:
+        """For front ends: start one tool call with no model, under the usual checks. `ToolFinished` has its result."""
+        from hive_nb.runner import direct
+
+        job = direct.call_tool(*self._for_a_run(), name, arguments)
+        self._jobs.add(job)
+        return job
+
+    def added_tools(self) -> dict[str, Tool]:
+        """What addons and the user would give to a run that started now."""
+        from hive_nb.runner import direct
+
+        return direct.added_tools(*self._for_a_run())
 
     def undo(self, run_id: str | None = None) -> RunChanges:
         """Reverse the latest run that changed variables or files. With an id, refuse unless it is that run."""

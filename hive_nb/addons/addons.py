@@ -118,6 +118,9 @@ class Addons:
         while self._mounted:
             self.unmount(next(reversed(self._mounted)))
 
+    def manifests(self) -> list[Manifest]:
+        return [mounted.manifest for mounted in list(self._mounted.values())]
+
     def health(self) -> list[Health]:
         """Asking one addon may mount or unmount others, as when a list of servers has changed."""
         asked: dict[str, Health] = {}

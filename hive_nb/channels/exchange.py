@@ -63,6 +63,7 @@ class Exchange:
             self._message.text,
             conversation=conversation,
             variables={},
+            tools_on_threads=True,
             on_event=self._show,
             on_approve=self._approve,
             on_ask=self._ask,

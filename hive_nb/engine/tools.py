@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from hive_nb.engine.messages import Image
@@ -74,6 +75,11 @@ class Tool:
     """Left out of listings, yet callable by whoever may use it."""
     repeatable: bool = False
     """Running it again is harmless, so a run that used it can be replayed."""
+
+    def is_listed(self, hidden: Sequence[str], visible: Sequence[str]) -> bool:
+        """The visibility gate, from the patterns of the two settings."""
+        is_hidden, is_visible = (any(fnmatchcase(self.name, each) for each in side) for side in (hidden, visible))
+        return not is_hidden and (is_visible if visible else not self.hidden)
 
     def spec(self, withheld: frozenset[str]) -> ToolSpec:
         schema = self.parameters

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import MutableMapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any
 
 from anyio import to_thread
@@ -21,7 +20,6 @@ from hive_nb.engine.events import Level, Notice
 from hive_nb.engine.model import Model
 from hive_nb.engine.roles import Role, system_prompt
 from hive_nb.engine.run import Run
-from hive_nb.engine.tools import Tool
 from hive_nb.errors import HiveError
 from hive_nb.providers.models import Models
 from hive_nb.redaction import MASK
@@ -36,6 +34,7 @@ from hive_nb.store.recordings import Recordings, Take, digest
 from hive_nb.store.sessions import named_conversation
 from hive_nb.store.store import store_at
 from hive_nb.text import did_you_mean
+from hive_nb.threads import in_thread
 from hive_nb.tools.builtin import built_in_tools
 from hive_nb.tools.cells import CellLog
 from hive_nb.workspace.evidence import Evidence
@@ -128,10 +127,10 @@ class Assembly:
             approvals=Approvals(settings.approve, job, self.redact, self._shelf.approvals),
             redact=self.redact,
             emit=job.emit,
-            in_caller=job.in_caller,
+            in_caller=in_thread if self.options.get("tools_on_threads") else job.in_caller,
             max_workers=settings.max_workers,
             stall_timeout=settings.stall_timeout,
-            is_listed=self._is_listed,
+            is_listed=lambda tool: tool.is_listed(settings.hidden_tools, settings.visible_tools),
         )
 
     def warn(self, text: str) -> None:
@@ -235,13 +234,3 @@ class Assembly:
             is_read_only,
             self._instructions,
         )
-
-    def _is_listed(self, tool: Tool) -> bool:
-        """The visibility gate."""
-
-        def matches(patterns: list[str]) -> bool:
-            return any(fnmatchcase(tool.name, pattern) for pattern in patterns)
-
-        if matches(self.settings.hidden_tools):
-            return False
-        return matches(self.settings.visible_tools) if self.settings.visible_tools else not tool.hidden

@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     cwd: str | os.PathLike[str]
     cell_id: str
     follow_up: bool
+    tools_on_threads: bool
     conversation: Conversation
 
     # The Hive SDK's names for `model`, `session` and `system`.

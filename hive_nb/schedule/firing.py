@@ -98,6 +98,7 @@ class Firing:
         result = await self._host.hive.adispatch(
             entry.prompt or "",
             variables={},
+            tools_on_threads=True,
             cwd=entry.folder,
             budget=entry.budget,
             approve=entry.approve,

@@ -83,7 +83,7 @@ class Chats:
                 async with self._turn_on(chat.session):
                     conversation = await self.held.take(chat.session)
                     try:
-                        start = partial(self.hive.start, chat.prompt, conversation=conversation)
+                        start = partial(self.hive.start, chat.prompt, conversation=conversation, tools_on_threads=True)
                         chat.job = job = await to_thread.run_sync(start, limiter=self._starting)
                         if chat.scope.cancel_called:
                             job.stop()

@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hive_nb.engine.approvals import Approval, Question
-from hive_nb.engine.events import AgentStarted, Asked, Event
+from hive_nb.engine.events import Asked, Event
 from hive_nb.runner.job import Job
-from hive_nb.threads import in_thread
 
 
 async def follow(job: Job, on_event: Callable[[Event], None]) -> None:
     """To the job's end. Leaving early stops it."""
     try:
         async for event in job.aevents():
-            if isinstance(event, AgentStarted) and (run := job.run):
-                run.in_caller = in_thread  # An addon's plain function must not hold up this loop.
             if isinstance(event, Asked) and isinstance(event.about, Approval) and event.about.kind == "in_kernel":
                 # There is no kernel here: the code would run in the server itself, and halt every other client.
                 job.answer(event.id, "no")

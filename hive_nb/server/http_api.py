@@ -27,8 +27,7 @@ log = logging.getLogger("hive_nb.server")
 
 
 def plugins(hive: Hive) -> list[dict[str, str]]:
-    manifests = [mounted.manifest for mounted in list(hive.addons._mounted.values())]
-    return [{"id": each.id, "name": each.id, "version": each.version} for each in manifests]
+    return [{"id": each.id, "name": each.id, "version": each.version} for each in hive.addons.manifests()]
 
 
 async def health(_: Request) -> Response:

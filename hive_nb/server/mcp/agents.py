@@ -77,7 +77,9 @@ class Spawned:
         return status
 
     async def _work(self, client: Client, prompt: str) -> None:
-        self.job = job = await to_thread.run_sync(partial(client.hive.start, prompt, **self.options))
+        self.job = job = await to_thread.run_sync(
+            partial(client.hive.start, prompt, **self.options | {"tools_on_threads": True})
+        )
         if self._is_interrupted:
             job.stop()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -13,7 +12,6 @@ from hive_nb.engine.toolbox import LONGEST_RESULT
 from hive_nb.engine.tools import Tool, ToolResult, parameters
 from hive_nb.errors import HiveError, describe_failure
 from hive_nb.hive import Hive
-from hive_nb.runner.direct import added_tools
 from hive_nb.server.commands import FLAG, OBJECT, TEXT, Commands, carry_out
 from hive_nb.server.mcp import agents, knowledge, workbench
 from hive_nb.server.mcp.client import Client
@@ -42,15 +40,11 @@ def listing(hive: Hive) -> list[Tool]:
     core = {name: _as_tool(name, settings.approve == "never") for name in ROOTS} | {"multi": MULTI}
     if "memory" not in hive.addons.registry.attributes:
         del core["memory"], core["kg"]
-    added = [tool for name, tool in sorted(added_tools(hive).items()) if name not in (*ROOTS, "multi", *_AGENTS_OWN)]
+    added = [tool for name, tool in sorted(hive.added_tools().items()) if name not in (*ROOTS, "multi", *_AGENTS_OWN)]
 
     def is_listed(tool: Tool) -> bool:
-        hidden, visible = (
-            any(fnmatchcase(tool.name, pattern) for pattern in patterns)
-            for patterns in (settings.hidden_tools, settings.visible_tools)
-        )
         is_allowed = tool.read_only or not tool.added or settings.approve != "never"
-        return is_allowed and not hidden and (visible if settings.visible_tools else not tool.hidden)
+        return is_allowed and tool.is_listed(settings.hidden_tools, settings.visible_tools)
 
     return [tool for tool in (*core.values(), *added) if is_listed(tool)]
 
@@ -88,7 +82,7 @@ async def _routed(client: Client, name: str, arguments: dict[str, Any]) -> Any:
 
 
 async def _added(client: Client, name: str, arguments: dict[str, Any]) -> ToolResult:
-    if name not in (known := await to_thread.run_sync(added_tools, client.hive)):
+    if name not in (known := await to_thread.run_sync(client.hive.added_tools)):
         raise HiveError(f"There is no tool {name!r}.{did_you_mean(name, [*ROOTS, 'multi', *known])}")
     return await workbench.call(client, name, arguments)
 

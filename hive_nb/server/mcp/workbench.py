@@ -15,7 +15,6 @@ from anyio import to_thread
 from hive_nb.engine.events import Asked, Event, Notice, ToolFinished
 from hive_nb.engine.tools import ToolResult
 from hive_nb.errors import HiveError
-from hive_nb.runner.direct import call_tool
 from hive_nb.server.commands import COUNT, FLAG, TEXT, TEXTS, Commands
 from hive_nb.server.following import follow
 from hive_nb.server.mcp.client import Client
@@ -24,7 +23,7 @@ FS, GIT, WEB = Commands(), Commands(), Commands()
 
 
 async def call(client: Client, tool: str, arguments: dict[str, Any]) -> ToolResult:
-    starting = asyncio.ensure_future(to_thread.run_sync(call_tool, client.hive, tool, arguments))
+    starting = asyncio.ensure_future(to_thread.run_sync(client.hive.call_tool, tool, arguments))
     try:
         job = await asyncio.shield(starting)
     except asyncio.CancelledError:
