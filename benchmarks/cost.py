@@ -25,10 +25,10 @@ LINES = [
     "--by day --plot",
 ]
 FILL = f"""
-INSERT INTO sessions BY NAME SELECT md5('s' || i)[:16] AS id, '/work/p' || i % 20 AS project
+INSERT INTO sessions BY NAME SELECT md5('s' || i)[:16] AS id, '/projects/p' || i % 20 AS project
     FROM range({SESSIONS}) t(i);
 INSERT INTO runs BY NAME SELECT md5('r' || i)[:16] AS id, md5('s' || i // {RUNS // SESSIONS})[:16] AS session_id,
-    '/work/p' || i // {RUNS // SESSIONS} % 20 AS project, 'cell' || i % 997 AS cell_id, 'done' AS status,
+    '/projects/p' || i // {RUNS // SESSIONS} % 20 AS project, 'cell' || i % 997 AS cell_id, 'done' AS status,
     'Why did metric ' || i || ' fall in March? Check price, mix and churn in @sales.' AS prompt,
     now() - to_seconds(({RUNS} - i) * 315) AS started_at FROM range({RUNS}) t(i);
 INSERT INTO calls BY NAME SELECT md5('r' || i // {CALLS // RUNS})[:16] AS run_id, run_id || '-' || i % 10 AS id,

@@ -16,7 +16,7 @@ from hive_nb import __version__
 from hive_nb.engine.model import ModelError, Reply
 from hive_nb.providers.endpoint import Endpoint, shown
 from hive_nb.providers.failures import Complaint, address_advice, explain_connection
-from hive_nb.providers.http import new_client, proxy_for
+from hive_nb.providers.http import CONNECT_SECONDS, new_transport, proxy_for
 from hive_nb.providers.sse import MAX_EVENT_BYTES, EventParser, EventTooLarge
 from hive_nb.providers.wire.reply import Reader
 from hive_nb.providers.wire.request import Wire
@@ -25,6 +25,7 @@ from hive_nb.redaction import Redactor
 MAX_REPLY_BYTES = 128 * 2**20  # Three times a reply of 128,000 tokens, each in an event of its own.
 _MAX_ERROR_BYTES = 64 * 2**10
 _CLOSING_SECONDS = 0.25
+_TIMEOUTS = {"timeout": {"connect": CONNECT_SECONDS}}
 _NETWORK_ERRORS = (httpx.RequestError, ssl.SSLError)  # httpx lets a TLS error in mid-stream through.
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -63,16 +64,15 @@ class Connection:
             "accept-encoding": "identity",
             **wire.headers(endpoint.key),
         }
-        self._client = new_client(self.url, environ)
+        self._transport = new_transport(self.url, environ)
 
     async def exchange(self, content: bytes, reader: Reader) -> Reply:
         """A whole reply, or `Complaint` or `ModelError`."""
         body = _Body(content, reader.listener.sent)
         headers = {**self._headers, "content-length": str(len(content))}
         try:
-            response = await self._client.send(
-                httpx.Request("POST", self._address, headers=headers, stream=body), stream=True
-            )
+            request = httpx.Request("POST", self._address, headers=headers, stream=body, extensions=_TIMEOUTS)
+            response = await self._transport.handle_async_request(request)
             try:
                 await self._read(response, reader)
             finally:
@@ -89,7 +89,7 @@ class Connection:
             raise self._unreadable(reader) from None
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._transport.aclose()
 
     async def _read(self, response: httpx.Response, reader: Reader) -> None:
         kind = response.headers.get("content-type", "")

@@ -28,6 +28,14 @@ def new_client(url: str, environ: Mapping[str, str]) -> httpx.AsyncClient:
     It follows no redirect, which could carry a key elsewhere. It has no read timeout: a model may think
     for minutes, and the stall watch judges silence.
     """
+    transport = new_transport(url, environ)
+    import httpx
+
+    return httpx.AsyncClient(transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), trust_env=False)
+
+
+def new_transport(url: str, environ: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
+    """A client's connections, without its cookies, logging and redirects."""
     import_httpx()
     import httpx
 
@@ -37,12 +45,11 @@ def new_client(url: str, environ: Mapping[str, str]) -> httpx.AsyncClient:
         if address:
             is_secure = address.startswith("https:")
             proxy = httpx.Proxy(address, ssl_context=tls_context(address, environ) if is_secure else None)
-        transport = httpx.AsyncHTTPTransport(verify=tls_context(url, environ), proxy=proxy)
+        return httpx.AsyncHTTPTransport(verify=tls_context(url, environ), proxy=proxy)
     except (ValueError, httpx.InvalidURL):
         raise HiveError("The proxy's address is not valid. Fix HTTPS_PROXY, HTTP_PROXY or ALL_PROXY.") from None
     except ImportError:
         raise HiveError("A SOCKS proxy needs one more package: pip install 'httpx[socks]'.") from None
-    return httpx.AsyncClient(transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), trust_env=False)
 
 
 def proxy_for(url: str, environ: Mapping[str, str]) -> str:

@@ -12,7 +12,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import date
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from filelock import FileLock
 
 from hive_nb.engine.usage import dollars
 from hive_nb.errors import HiveError
+from hive_nb.store.appending import append
 
 _LONGEST_CALL_SECONDS = 900
 
@@ -32,11 +33,11 @@ class DailyCap:
         self._spent = 0.0
         self._held: dict[int, float] = defaultdict(float)
 
+    def locked(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._limit is None else self._locked()
+
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        if self._limit is None:
-            yield
-            return
+    def _locked(self) -> Iterator[None]:
         try:
             self._append(0, 0)
             with FileLock(self._path.with_name("lock"), timeout=10, mode=0o600):
@@ -74,11 +75,7 @@ class DailyCap:
         )
 
     def _append(self, held: float, spent: float) -> None:
-        if not self._path.exists():
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._path.open("ab", buffering=0) as file:
-            if held or spent:
-                file.write(f"\n{os.getpid()} {held!r} {spent!r} .".encode())
+        append(self._path, f"\n{os.getpid()} {held!r} {spent!r} ." if held or spent else "")
 
     def _catch_up(self) -> None:
         with self._path.open("rb") as file:

@@ -18,6 +18,7 @@ from filelock import FileLock
 from typing_extensions import TypedDict
 
 from hive_nb.errors import HiveError
+from hive_nb.store.appending import append
 from hive_nb.text import one_line
 
 FORMAT = 1
@@ -62,7 +63,6 @@ def digest(*parts: Any) -> str:
 
 class Recordings:
     def __init__(self, home: Path, project: Path) -> None:
-        self._is_made = False
         self._folder = home / "recordings" / digest(str(project))
 
     def file_of(self, cell: str) -> Path:
@@ -75,30 +75,21 @@ class Recordings:
     def add(self, takes: Iterable[Take]) -> None:
         """Raises OSError."""
         for take in takes:
-            self._append(self.file_of(take["cell"]), _line(take))
+            append(self.file_of(take["cell"]), _line(take))
 
     def note_replayed(self, run_id: str, sources: Collection[str]) -> None:
         """Which takes a run used, so that exporting that run exports them."""
-        self._append(self._folder / "replayed", f"\n{run_id} {' '.join(sources)}")
+        append(self._folder / "replayed", f"\n{run_id} {' '.join(sources)}")
 
     def note_session(self, cell: str, session_id: str) -> None:
         """That the cell was replayed there, so that what that session saves is no difference to it."""
-        self._append(self.file_of(cell).with_suffix(".sessions"), f"\n{session_id}")
+        append(self.file_of(cell).with_suffix(".sessions"), f"\n{session_id}")
 
     def sessions_of(self, cell: str) -> list[str]:
         try:
             return self.file_of(cell).with_suffix(".sessions").read_text("utf-8").split()
         except OSError:
             return []
-
-    def _append(self, path: Path, line: str) -> None:
-        """In one write, so that processes need no lock."""
-        if not self._is_made:
-            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(exist_ok=True)
-            self._is_made = True
-        with path.open("ab") as file:
-            file.write(line.encode(errors="replace"))
 
     def sources_of(self, run_ids: Collection[str]) -> set[str]:
         return {source for sources in self._sources(run_ids).values() for source in sources}
