@@ -261,3 +261,10 @@ def test_memories_reach_the_model_beside_the_variables(local):
 def test_a_typed_answer_must_hold_the_numbers_that_were_computed(local):
     assert local.ask("How many rows?", "print(len(sales))\n", '{"value": 3}', schema=int).value == 3
     assert "did not print" in local.ask("How many rows?", "print(len(sales))\n", '{"value": 37}', schema=int).error
+
+
+def test_a_function_is_shown_only_when_the_question_names_it(local, sales):
+    variables = {"sales": sales, "make_sales": lambda rows: rows}
+    for question in ("How many rows?", "How many rows does make_sales(3) give?"):
+        local.ask(question, "print(len(sales))\n", "There are 3.", variables=variables)
+    assert ["make_sales:" in local.prompts[index] for index in (0, 2)] == [False, True]

@@ -39,7 +39,12 @@ class Dialect:
         self._model, self._request, self._connection, self._listener = model, request, connection, listener
         *self._earlier, self._current = transcript.exchanges(request.messages)
         self._question = self._current.question
-        self._variables = transcript.variables(self._current.context)
+        # Shown a function that it was not asked about, a small model writes it out again, and makes up data.
+        self._variables = {
+            name: lines
+            for name, lines in transcript.variables(self._current.context).items()
+            if name in self._question or not transcript.is_code(lines)
+        }
         self._python = next((tool for tool in request.tools if tool.name == "python"), None)
         self._limit = min(LONGEST_REPLY, request.max_output_tokens)
         self._instructions = request.system.partition(INSTRUCTIONS_HEADING)[2].strip()

@@ -87,3 +87,7 @@ def variables(context: str) -> dict[str, list[str]]:
 
 def is_table(description: list[str]) -> bool:
     return bool(description and re.match(r"\w+: [\w ]+, (lazy|[\d,]+ rows?)\b", description[0]))
+
+
+def is_code(description: list[str]) -> bool:
+    return bool(description and re.match(r"\w+: (function|class)\b", description[0]))
