@@ -25,10 +25,12 @@ class Announcer:
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.AgentStarted):
             self._agents[event.agent] = event
+        agent = self._agents.get(getattr(event, "agent", ""))
+        if isinstance(event, events.AgentFinished):
+            del self._agents[event.agent]
         # A failing notification:push hook must not be told of its own failure.
         if not self._hooks or self._is_warning:
             return
-        agent = self._agents.get(getattr(event, "agent", ""))
         who = {"agent": agent.agent, "role": agent.role} if agent else {}
         for name, fields in _announcements(event):
             if name in self._hooks and (not name.startswith("worker:") or (agent and agent.parent)):

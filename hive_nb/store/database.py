@@ -22,6 +22,7 @@ from hive_nb.text import one_line
 
 LOCK_SECONDS = 60
 _WRITABLE = "STORAGE_VERSION 'v1.2.0'"
+_BATCH_BYTES = 4_000_000  # DuckDB needs many times this to parse it.
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -188,24 +189,26 @@ def _fold(connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded
     rows: dict[str, dict[bytes, str]] = defaultdict(dict)
     offsets, damaged, pending_bytes = {}, set(), 0
     for path in files:
-        start = folded.get(path.stem, 0)
+        offsets[path.stem] = folded.get(path.stem, 0)
         with path.open("rb") as file:
-            file.seek(start)
-            data = file.read()
-        # What follows the last line break is still being written, or never was acknowledged.
-        if files[path] and data[-1:] not in (b"", b"\n"):
-            damaged.add(path)
-        data = data[: data.rfind(b"\n") + 1]
-        offsets[path.stem] = start + len(data)
-        for record in journals.read_records(data):
-            if record is None:
-                damaged.add(path)
-            else:
-                rows[record[0]][record[1]] = record[2]
-        pending_bytes += len(data)
-        if pending_bytes > 32_000_000:
-            _insert(connection, rows)
-            rows, pending_bytes = defaultdict(dict), 0
+            file.seek(offsets[path.stem])
+            while lines := file.readlines(_BATCH_BYTES):
+                # A line with no break is still being written, or never was acknowledged.
+                unfinished = b"" if lines[-1].endswith(b"\n") else lines.pop()
+                data = b"".join(lines)
+                offsets[path.stem] += len(data)
+                pending_bytes += len(data)
+                for record in journals.read_records(data):
+                    if record is None:
+                        damaged.add(path)
+                    else:
+                        rows[record[0]][record[1]] = record[2]
+                if pending_bytes > _BATCH_BYTES:
+                    _insert(connection, rows)
+                    rows, pending_bytes = defaultdict(dict), 0
+                if unfinished:
+                    damaged.update([path] if files[path] else [])
+                    break
     _insert(connection, rows)
 
     connection.execute("DELETE FROM journals")

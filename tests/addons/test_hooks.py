@@ -35,7 +35,11 @@ def echoed(hive):
 
 
 def documented_fields():
-    rows = [line.split("|")[1:3] for line in DOCS.read_text().splitlines() if re.match(r"\| `\w+:[\w-]+`", line)]
+    rows = [
+        line.split("|")[1:3]
+        for line in DOCS.read_text().partition("\n## Hooks")[2].splitlines()
+        if re.match(r"\| `\w+:[\w-]+`", line)
+    ]
     return {name: set(re.findall("`(.+?)`", fields)) for names, fields in rows for name in re.findall("`(.+?)`", names)}
 
 

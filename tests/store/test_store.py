@@ -158,3 +158,10 @@ def test_recording_goes_on_after_home_is_deleted(hive, server):
     shutil.rmtree(hive.configuration().home)
     hive.dispatch("two")
     assert hive.sql("SELECT prompt FROM runs").prompt.tolist() == ["two"]
+
+
+def test_a_journal_of_several_batches_is_folded_whole(hive, server):
+    server.otherwise = "word " * 1000
+    hive.map("x" * 60_000, range(60))
+    assert counts(hive) == (1, 1, 60, 120, 60, 0)
+    assert hive.sql("SELECT DISTINCT status FROM agents").status.tolist() == ["done"]

@@ -14,7 +14,14 @@ from tests.support.scripted import wait_until
 
 TOKEN = "dummy-token"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-IS_IDLE = "() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+# A page that missed the kernel's first status shows none until it sends something.
+IS_IDLE = """() => {
+    const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
+    if (kernel?.connectionStatus === "connected" && kernel.status !== "idle") {
+        kernel.requestKernelInfo().catch(() => {});
+    }
+    return kernel?.status === "idle";
+}"""
 expect.set_options(timeout=45_000)
 
 
@@ -34,11 +41,11 @@ class Lab:
 
     def show(self, name):
         self.page.goto(f"{self._address}doc/tree/{name}?token={TOKEN}&reset")
-        self.page.wait_for_function(IS_IDLE)
+        self.page.wait_for_function(IS_IDLE, polling=250)
 
     def show_in_notebook_7(self, name):
         self.page.goto(f"{self._address}notebooks/{name}?token={TOKEN}")
-        self.page.wait_for_function(IS_IDLE)
+        self.page.wait_for_function(IS_IDLE, polling=250)
 
     def shut_down_kernels(self):
         self.page.evaluate("() => window.jupyterapp?.serviceManager.sessions.shutdownAll()")
