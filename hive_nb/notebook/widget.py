@@ -15,11 +15,11 @@ from typing import Any
 
 import anywidget
 
-from hive_nb.engine.approvals import Approval, Question
 from hive_nb.notebook.afterwards import Buttons, Cells
 from hive_nb.notebook.clicks import let_through
 from hive_nb.runner.job import Job
-from hive_nb.views import html, markup
+from hive_nb.views import html
+from hive_nb.views.questions import question_card
 from hive_nb.views.state import AgentItem, Item, RunState
 
 _RESEND_SECONDS = 2.0
@@ -152,7 +152,7 @@ class _Live:
             "now": round(state.seconds, 2),
         }
         if everything or frame[1] != self._last_frame[1]:
-            message["questions"] = [_card(*entry) for entry in state.questions.items()]
+            message["questions"] = [question_card(*entry) for entry in state.questions.items()]
         self._last_frame = frame
         state.changed.clear()
         return message
@@ -172,17 +172,3 @@ class _Live:
             if isinstance(item, AgentItem) and not item.is_lead:
                 node |= {"worker": item.id, "running": item.status == "running"}
             yield node
-
-
-def _card(question_id: int, about: Approval | Question) -> dict[str, Any]:
-    if isinstance(about, Question):
-        buttons = [(option, option) for option in about.options]
-        return {"id": question_id, "html": markup.markdown(about.text), "buttons": buttons, "typed": True}
-    detail = markup.block(about.detail, about.language) if about.detail else ""
-    always = [] if about.every_time else [("Always for this run", "always")]
-    return {
-        "id": question_id,
-        "html": f"<b>Hive wants to {markup.plain(about.action)}.</b>{detail}",
-        "buttons": [("Approve", "yes"), ("Deny", "no"), *always],
-        "typed": False,
-    }

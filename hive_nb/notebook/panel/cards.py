@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from hive_nb.engine.approvals import Approval, Question
 from hive_nb.engine.events import RunFinished
 from hive_nb.engine.result import Result
 from hive_nb.runner.job import Job
 from hive_nb.text import clip
-from hive_nb.views import html, markup
+from hive_nb.views import html
+from hive_nb.views.questions import question_card
 from hive_nb.views.state import RunState
 
 LONGEST_PROMPT = 2000
@@ -56,7 +56,7 @@ class LiveRun:
             "html": self._steps,
             "footer_html": html.footer(state),
             "workers": [agent.id for agent in agents[1:] if agent.status == "running"],
-            "questions": [_question(*entry) for entry in self.state.questions.copy().items()],
+            "questions": [question_card(*entry) for entry in self.state.questions.copy().items()],
             **self.details,
         }
 
@@ -69,17 +69,3 @@ class LiveRun:
         # A finished cell shows its own answer, and figures are too large to send at every refresh.
         self._steps = "" if state.result and self.is_cell else html.steps(state, with_figures=bool(state.result))
         self._redraw_at = monotonic() + len(self._steps) / CHARACTERS_A_SECOND
-
-
-def _question(number: int, about: Approval | Question) -> Card:
-    if isinstance(about, Question):
-        buttons = [(option, option) for option in about.options]
-        return {"id": number, "html": markup.markdown(about.text), "buttons": buttons, "typed": True}
-    detail = markup.block(about.detail, about.language) if about.detail else ""
-    always = [] if about.every_time else [("Always for this run", "always")]
-    return {
-        "id": number,
-        "html": f"<b>Hive wants to {markup.plain(about.action)}.</b>{detail}",
-        "buttons": [("Approve", "yes"), ("Deny", "no"), *always],
-        "typed": False,
-    }
