@@ -63,16 +63,11 @@ def protects_configuration() -> bool:
     """Whether a writable command is kept from changing the project's dot-files and `hive.toml`.
 
     On Linux this takes a mount namespace, and covers those that exist when the command starts: compare
-    `configuration_paths` before and after for new ones. The first call starts a process, for about 20 ms.
+    the project before and after for new ones. The first call starts a process, for about 20 ms.
     """
     if not available():
         return False
     return sys.platform != "linux" or subprocess.run(_LAUNCHER, env={}, capture_output=True).returncode == 0
-
-
-def configuration_paths(project: Path) -> set[Path]:
-    """The dot-files, dot-folders and `hive.toml` files in a project. It walks the whole folder."""
-    return set(map(Path, linux_sandbox.survey([str(project)], _SECRET_NAME, ())[1]))
 
 
 def is_secret_file(path: Path) -> bool:

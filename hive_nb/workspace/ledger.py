@@ -65,8 +65,6 @@ class Ledger:
     def __init__(self, namespace: MutableMapping[str, Any], cache: ParcelCache, redact: Redactor) -> None:
         self.namespace, self._cache, self._redact = namespace, cache, redact
         self.kept: dict[str, Version] = {}
-        self.read: set[str] = set()
-        """The user's variables that have been handed to any agent."""
         self.made_in_kernel: dict[str, Step | None] = {}
         self._look()
 
@@ -115,8 +113,6 @@ class Ledger:
         if holds_secret(name, value) or (type(value) is str and len(value) < 512 and self._is_masked(value)):
             version.obstacle = "it holds a secret"
             return
-        if version.author is None:
-            self.read.add(name)
         if (cached := self._cache.pop(name, None)) and cached.fingerprint == version.fingerprint():
             version.parcel = self._cache[name] = cached
             return
