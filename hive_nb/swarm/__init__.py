@@ -1,0 +1,1 @@
+"""A Queen and her bees, working through the board."""
