@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -37,6 +37,7 @@ from hive_nb.text import counted, one_line
 if TYPE_CHECKING:
     from hive_nb.engine.roles import Role
     from hive_nb.engine.run import Run
+    from hive_nb.engine.tools import Tool
 
 MOST_REPEATS = 3
 MOST_COMPACTIONS = 4
@@ -45,11 +46,19 @@ _WRAPPED_JSON = re.compile(r"(?:```(?:json)?|<tool_call>)?\s*([\[{].*[\]}])\s*(?
 
 class Agent:
     def __init__(
-        self, run: Run, id: str, role: Role, task: str, parent: Agent | None = None, requested_model: str = ""
+        self,
+        run: Run,
+        id: str,
+        role: Role,
+        task: str,
+        parent: Agent | None = None,
+        requested_model: str = "",
+        tools: Mapping[str, Tool] | None = None,
     ) -> None:
+        """`tools` stand in for the run's, for an agent that works somewhere else."""
         self.run, self.id, self.role, self.task, self.parent = run, id, role, task, parent
         self.requested_model = requested_model
-        self.model_name = run.host.model_for(self)
+        self.model_name = role.model if role.driver else run.host.model_for(self)
         self.answer_format = None if parent else run.answer_format
         self.value: Any = None
         """The validated answer, if it has a format."""
@@ -57,7 +66,7 @@ class Agent:
         """All that was said since its task, never shortened."""
         self._caller: Caller | None = None
         self._invalid_answers = 0
-        self.toolbox = Toolbox(self)
+        self.toolbox = Toolbox(self, run.tools if tools is None else tools)
         self.messages: list[Message] = []
         """What the model sees. Compaction shortens it; the events carry everything."""
         self.compacted = False
@@ -89,9 +98,12 @@ class Agent:
         try:
             with self._scope:
                 async with self.run.team.place_for(self):
-                    context = await self.run.host.brief(self)
                     self.messages = list(history)
-                    await self._loop(Message("user", self.task, context))
+                    if self.role.driver:
+                        self.add(Message("user", self.task))
+                        await self.role.driver(self)
+                    else:
+                        await self._loop(Message("user", self.task, await self.run.host.brief(self)))
                 self.status = "done"
         except CapReached as error:
             self.status, self.error = "capped", str(error)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from hive_nb.engine.tools import Tool
 from hive_nb.text import one_line
 
+if TYPE_CHECKING:
+    from hive_nb.engine.agent import Agent
+
 INSTRUCTIONS_HEADING = "# The user's instructions"
+NO_MODEL = "none"
 ADDED_TOOLS = "*"
 """In a role's tools: every tool that is not built in."""
 
@@ -52,6 +57,8 @@ class Role:
     read_only: bool = True
     max_turns: int = 15
     model: str = ""
+    driver: Callable[[Agent], Awaitable[None]] | None = None
+    """Does the agent's work in place of the model loop. `model` is then only a label."""
 
     def may_use(self, tool: Tool) -> bool:
         return tool.name in self.tools or (tool.added and ADDED_TOOLS in self.tools)

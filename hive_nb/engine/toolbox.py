@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
@@ -26,11 +26,9 @@ STOPPED = ToolResult("Stopped before it finished.", is_error=True)
 
 
 class Toolbox:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self.offered = {
-            name: tool for name, tool in agent.run.tools.items() if agent.role.tools and not self._refusal(tool)
-        }
+    def __init__(self, agent: Agent, tools: Mapping[str, Tool]) -> None:
+        self._agent, self._tools = agent, tools
+        self.offered = {name: tool for name, tool in tools.items() if agent.role.tools and not self._refusal(tool)}
         self.specs = [tool.spec(self._withheld(tool)) for tool in self.offered.values() if agent.run.is_listed(tool)]
 
     async def carry_out(self, calls: Sequence[ToolCall]) -> None:
@@ -86,7 +84,7 @@ class Toolbox:
     async def _permitted(self, call: ToolCall) -> ToolResult:
         agent = self._agent
         await anyio.lowlevel.checkpoint_if_cancelled()
-        tool = agent.run.tools.get(call.name)
+        tool = self._tools.get(call.name)
         if tool is None:
             raise ToolError(f"There is no tool {call.name!r}. You have: {', '.join(spec.name for spec in self.specs)}.")
         if refusal := self._refusal(tool):

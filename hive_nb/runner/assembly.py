@@ -140,8 +140,7 @@ class Assembly:
         self.job.emit(Notice(None, self.redact(text), level))
 
     def model_for(self, agent: Agent) -> str:
-        wanted = agent.parent and self.models.worker_wanted(agent.role, agent.requested_model)
-        return self.models.name(wanted) if wanted else self.models.lead
+        return self.models.of_worker(agent.role, agent.requested_model) if agent.parent else self.models.lead
 
     def open_model(self, name: str) -> Model:
         return self.models.open(name)

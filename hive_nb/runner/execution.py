@@ -158,7 +158,7 @@ class Execution:
     def _save_recording(self, run: Run) -> None:
         """A failed or stopped run is never replayed. One that reached its cap goes on from where it got to."""
         assembly, result, tape = self._assembly, self._result, self._assembly.tape
-        if result.status not in ("done", "capped"):
+        if result.status not in ("done", "capped") or assembly.role.driver:
             return
         if assembly.serves_once:
             assembly.parts.served.update([result.run_id, *tape.sources])

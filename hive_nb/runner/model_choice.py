@@ -27,7 +27,8 @@ class ModelChoice:
         offline: bool,
     ) -> None:
         self._models, self._settings = models, settings
-        self.lead_wanted = option or self._for(role) or settings.model
+        self._lead_has_model = role.driver is None
+        self.lead_wanted = option or (self._lead_has_model and self._for(role)) or settings.model
         self._recorded = recorded["model"] if recorded and same_model(self.lead_wanted, recorded) else ""
         if self._recorded.startswith("local:") and not (self.lead_wanted or offline):
             # The embedded model stood in for a key. Whoever has one now wants their model.
@@ -35,9 +36,13 @@ class ModelChoice:
                 if not (default := models.resolve("")).startswith("local:"):
                     self.lead_wanted, self._recorded = default, ""
         self._is_patient = bool(self._recorded) or offline
-        self.lead = self._recorded or self.name(self.lead_wanted)
-        if settings.worker_model:
+        self.lead = (self._recorded or self.name(self.lead_wanted)) if self._lead_has_model else role.model
+        if settings.worker_model and self._lead_has_model:
             self.name(settings.worker_model)
+
+    def of_worker(self, role: Role, requested: str) -> str:
+        wanted = self.worker_wanted(role, requested)
+        return self.lead if self._lead_has_model and not wanted else self.name(wanted or self.lead_wanted)
 
     def worker_wanted(self, role: Role, requested: str) -> str:
         return requested or self._for(role) or self._settings.worker_model
