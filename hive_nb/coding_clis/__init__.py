@@ -1,0 +1,1 @@
+"""Claude Code, Codex and Cursor as agents of a Hive run."""
