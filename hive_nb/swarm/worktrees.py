@@ -1,0 +1,145 @@
+"""One agent's own folder: a git worktree, or in a workspace one for each repository."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from hive_nb.errors import HiveError
+from hive_nb.swarm.branches import BRANCH, VERIFIED, Branches, submitted_ref, work_ref
+from hive_nb.swarm.repositories import Repository, git
+
+_EVERYTHING = (".", ":(exclude,glob)**/__pycache__/**")
+
+
+class Worktree:
+    """Only the process that has the agent's place may use it."""
+
+    def __init__(self, branches: Branches, folder: Path) -> None:
+        self.folder, self._branches, self._owner = folder, branches, folder.name
+        self._note = folder.with_name(f"{folder.name}.json")
+        """The task in hand and the commits that it began from, kept so that a crash loses no work."""
+        self._git_folders: dict[Repository, Path] = {}
+
+    def prepare(self) -> None:
+        """Make it if need be, and save whatever a run that was cut short left in it."""
+        for repository in self._branches.repositories:
+            if not (self._place(repository).is_dir() and self._find_git_folder(repository)):
+                self._create(repository)
+            (self._git_folders[repository] / "index.lock").unlink(missing_ok=True)
+        self.put_down()
+
+    def begin(self, task_id: str) -> list[str]:
+        """Lay out a task's work so far on top of all that is verified. Returns the files left in conflict."""
+        if self._held()[0] != task_id:
+            self.put_down()
+            self._branches.withdraw(task_id)
+            bases = {}
+            for repository in self._branches.repositories:
+                commit = self._branches.with_verified_work(repository, work_ref(task_id), self._owner).commit
+                self._lay_out(repository, commit)
+                repository.run("update-ref", work_ref(task_id), commit)
+                bases[repository.path.name] = commit
+            self._hold(task_id, bases)
+        return self._in_conflict()
+
+    def show(self, task_id: str | None) -> list[str]:
+        """Lay out what is verified, with a submitted task merged in. Returns the files in which the two conflict."""
+        conflicts = []
+        for repository in self._branches.repositories:
+            ref = submitted_ref(task_id) if task_id else VERIFIED
+            merge = self._branches.with_verified_work(repository, ref, self._owner)
+            self._lay_out(repository, ref if merge.conflicts else merge.commit)
+            conflicts += [self._branches.named(repository, file) for file in merge.conflicts]
+        return conflicts
+
+    def hand_in(self, task_id: str, message: str) -> None:
+        if self._held()[0] != task_id:
+            raise HiveError(f"Your worktree does not hold {task_id}. Call next_task first.")
+        if strays := self._outside_repositories():
+            raise HiveError(f"{', '.join(strays[:5])} would be lost, being in no repository. Move or delete it.")
+        commits = self._save(message)
+        if conflicts := self._in_conflict():
+            raise HiveError(f"There are still conflict markers in {', '.join(conflicts[:10])}. Resolve them first.")
+        for repository, commit in commits.items():
+            repository.run("update-ref", submitted_ref(task_id), commit)
+        self._note.unlink()
+
+    def put_down(self) -> None:
+        """Save unfinished work on its task's branch, for whoever goes on with it."""
+        if task_id := self._held()[0]:
+            self._save(f"Unfinished work on {task_id}")
+            self._note.unlink()
+
+    def _save(self, message: str) -> dict[Repository, str]:
+        task_id, bases = self._held()
+        commits = {}
+        for repository in self._branches.repositories:
+            base = bases.get(repository.path.name) or self._git(repository, "rev-parse", "HEAD")
+            self._git(repository, "add", "--all", "--", *_EVERYTHING)
+            tree, commit = self._git(repository, "write-tree"), base
+            if tree != repository.run("rev-parse", f"{base}^{{tree}}"):
+                commit = repository.commit(tree, [base], message, self._owner)
+                # If another bee has gone on with the task meanwhile, its branch is not ours to move.
+                if git(repository.path, "update-ref", work_ref(task_id), commit, base, allowed=(0, 128))[0]:
+                    repository.run("update-ref", f"{work_ref(task_id)}-left-by-{self._owner}-{commit[:7]}", commit)
+            commits[repository] = commit
+        self._hold(task_id, {repository.path.name: commit for repository, commit in commits.items()})
+        return commits
+
+    def _held(self) -> tuple[str, dict[str, str]]:
+        if not self._note.exists():
+            return "", {}
+        note = json.loads(self._note.read_bytes())
+        return note["task"], note["bases"]
+
+    def _hold(self, task_id: str, bases: dict[str, str]) -> None:
+        draft = self._note.with_suffix(".draft")
+        draft.write_text(json.dumps({"task": task_id, "bases": bases}))
+        draft.replace(self._note)
+
+    def _in_conflict(self) -> list[str]:
+        search = ("grep", "--cached", "--no-color", "-lzE", f"^(>>>>>>> {VERIFIED}|<<<<<<< refs/heads/hive-task/)")
+        return [
+            self._branches.named(repository, file)
+            for repository in self._branches.repositories
+            for file in self._git(repository, *search, allowed=(0, 1)).split("\0")
+            if file
+        ]
+
+    def _outside_repositories(self) -> list[str]:
+        places = {self._place(repository) for repository in self._branches.repositories}
+        if self.folder in places:
+            return []
+        return sorted(path.name for path in self.folder.iterdir() if path not in places and path.name[0] != ".")
+
+    def _lay_out(self, repository: Repository, commit: str) -> None:
+        self._git(repository, "checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", commit)
+        self._git(repository, "clean", "-ffdq")  # Ignored files, such as installed packages, stay.
+
+    def _create(self, repository: Repository) -> None:
+        place = self._place(repository)
+        if place.exists():  # Its repository was replaced, and it may hold the only copy of some work.
+            place.rename(self.folder.with_name(f"{self._owner}-set-aside-{os.urandom(4).hex()}"))
+        self._note.unlink(missing_ok=True)
+        with self._branches.lock:
+            repository.run("worktree", "add", "--quiet", "--force", "--detach", str(place), BRANCH)
+        self._find_git_folder(repository)
+
+    def _find_git_folder(self, repository: Repository) -> bool:
+        """Asked of the repository: a bee could point its own `.git` file at settings that start programs."""
+        common = Path(repository.run("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        for link in common.glob("worktrees/*/gitdir"):
+            if (link.parent / os.fsdecode(link.read_bytes().strip())).parent.resolve() == self._place(repository):
+                self._git_folders[repository] = link.parent
+        return repository in self._git_folders
+
+    def _place(self, repository: Repository) -> Path:
+        return self.folder / self._branches.named(repository)
+
+    def _git(self, repository: Repository, *arguments: str, allowed: tuple[int, ...] = (0,)) -> str:
+        if repository not in self._git_folders and not self._find_git_folder(repository):
+            raise HiveError(f"{self._place(repository)} is no longer a worktree. Start the swarm again.")
+        location = (f"--git-dir={self._git_folders[repository]}", "--work-tree=.")
+        return git(self._place(repository), *location, *arguments, author=self._owner, allowed=allowed)[1]
