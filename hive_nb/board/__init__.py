@@ -1,0 +1,1 @@
+"""The task board: beads' tasks and rule of readiness, with claims that are safe across processes."""
