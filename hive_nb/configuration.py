@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from hive_nb.settings import Settings
 from hive_nb.text import did_you_mean
 
 TRAITS = Settings.class_traits(config=True)
+_READ_IN_PART = (".env", projects.SWARM_CONF)
+"""The files that give their harmless values with no trust."""
 
 
 class Configuration:
@@ -28,9 +31,10 @@ class Configuration:
         explicit: Mapping[str, Any],
         cwd: str | os.PathLike[str] | None = None,
         overrides: Mapping[str, Any] | None = None,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self.cwd = _folder(cwd or ".", "working folder")
-        self.environ = dict(os.environ)
+        self.environ = {**os.environ, **(environment or {})}
         """The process's environment, and the project's `.env` once that is trusted."""
         early = _from_environment(self.environ) | dict(explicit)
         self.home = Path(early.get("home") or TRAITS["home"].default_value).expanduser().absolute()
@@ -48,7 +52,10 @@ class Configuration:
             if projects.is_trusted(self.home, self.project, name, content)
         }
         self.untrusted_files = {name: content for name, content in found.items() if name not in self.trusted_files}
-        self.ignored_files = [name for name in self.untrusted_files if name != ".env" and self.project != self.home]
+        self.ignored_files = [
+            name for name in self.untrusted_files if name not in _READ_IN_PART and self.project != self.home
+        ]
+        self._swarm_conf = found.get(projects.SWARM_CONF, b"")
         self._dotenv = _from_dotenv(found.get(".env", b""))
         if ".env" in self.trusted_files:
             self.environ = self._dotenv | self.environ
@@ -72,6 +79,8 @@ class Configuration:
     def teach(self, redact: Redactor) -> None:
         for named_values in (self.environ, self._dotenv, {"api_key": self.settings.api_key}):
             redact.learn(named_values)
+        for key in re.findall(rb"""(?i)_API_KEY[ \t]*=[ \t]*["']?([^\s"']+)""", self._swarm_conf):
+            redact.add(key.decode(errors="replace"))
 
 
 def assign(settings: Settings, name: str, value: Any) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from typing import Any
 
@@ -18,6 +18,7 @@ class Configured(Settings):
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self._explicit: set[str] = set()
+        self._overlay: tuple[Mapping[str, Any], Mapping[str, str]] = {}, {}
         for name, value in settings.items():
             assign(self, name, value)
         # A fault in a file or the environment is reported by the first run.
@@ -39,7 +40,18 @@ class Configured(Settings):
         values = {name: getattr(self, name) for name in TRAITS}
         # A table that differs was edited in place.
         explicit = {n: v for n, v in values.items() if n in self._explicit or v != self._inherited[n]}
-        return Configuration(explicit, cwd, overrides)
+        settings, environment = self._overlay
+        return Configuration({**explicit, **settings}, cwd, overrides, environment)
+
+    @contextmanager
+    def overlaid(self, settings: Mapping[str, Any], environment: Mapping[str, str]) -> Iterator[None]:
+        """For front ends: runs that start in this block have these settings and variables, and keep them."""
+        earlier = self._overlay
+        self._overlay = {**earlier[0], **settings}, {**earlier[1], **environment}
+        try:
+            yield
+        finally:
+            self._overlay = earlier
 
     def untrusted_files(self) -> dict[str, bytes]:
         """The project's configuration files that are not in force yet, by name."""

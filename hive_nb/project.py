@@ -9,7 +9,8 @@ from pathlib import Path
 
 from hive_nb.errors import HiveError
 
-CONFIGURATION_FILES = ("hive.toml", ".mcp.json", ".env")
+SWARM_CONF = ".beehive.conf"
+CONFIGURATION_FILES = ("hive.toml", ".mcp.json", ".env", SWARM_CONF)
 
 
 def find_project(folder: Path) -> Path:
