@@ -1,0 +1,1 @@
+"""Hive beside other agent libraries, against one scripted server on loopback. docs/benchmarks.md has the method."""
