@@ -79,8 +79,9 @@ class Configuration:
     def teach(self, redact: Redactor) -> None:
         for named_values in (self.environ, self._dotenv, {"api_key": self.settings.api_key}):
             redact.learn(named_values)
-        for key in re.findall(rb"""(?i)_API_KEY[ \t]*=[ \t]*["']?([^\s"']+)""", self._swarm_conf):
-            redact.add(key.decode(errors="replace"))
+        if self._swarm_conf:
+            for _, key in re.findall(projects.SWARM_KEY, self._swarm_conf.decode(errors="replace")):
+                redact.add(key)
 
 
 def assign(settings: Settings, name: str, value: Any) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 from hive_nb.errors import HiveError
 
 SWARM_CONF = ".beehive.conf"
+SWARM_KEY = r"""(?im)^([\ufeff# \t]*(?:export +)?CONF_\w*API_KEY[ \t]*=[ \t]*["']?)([^\s"']+)"""
+"""What comes before a key in that file, and the key."""
 CONFIGURATION_FILES = ("hive.toml", ".mcp.json", ".env", SWARM_CONF)
 
 

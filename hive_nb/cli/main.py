@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import argparse
 import io
-import json
+import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from hive_nb import __version__
 from hive_nb.cli import serving
+from hive_nb.cli.running import show_run
+from hive_nb.cli.swarm import swarm
 from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
-from hive_nb.redaction import Redactor
+from hive_nb.project import SWARM_KEY
+from hive_nb.redaction import MASK, Redactor
 from hive_nb.text import printable
 from hive_nb.views.flags import FLAGS
 
@@ -41,9 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"hive-nb {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(function: Any) -> argparse.ArgumentParser:
+    def command(function: Any, **details: Any) -> argparse.ArgumentParser:
         added: argparse.ArgumentParser = commands.add_parser(
-            function.__name__, help=function.__doc__, description=function.__doc__
+            function.__name__, help=function.__doc__, description=function.__doc__, **details
         )
         added.set_defaults(command=function)
         return added
@@ -58,26 +62,16 @@ def _parser() -> argparse.ArgumentParser:
     command(doctor)
     command(trust).add_argument("--yes", action="store_true", help="Do not ask.")
     serving.add_options(command(serving.serve), command(serving.mcp))
+    # It has a parser of its own, so to this one none of its words is an option.
+    command(swarm, add_help=False, prefix_chars="\0").add_argument("words", nargs=argparse.REMAINDER)
     return parser
 
 
 def run(hive: Hive, prompt: list[str], as_json: bool, quiet: bool, **options: Any) -> int:
     """Run a task. The answer goes to standard output, and progress to standard error."""
-    from hive_nb.views.terminal import TerminalView
-
     text = " ".join(prompt) if prompt or sys.stdin.isatty() else sys.stdin.read()
     text = text.encode(errors="surrogateescape").decode(errors="replace")  # UTF-8 typed under an ASCII locale.
-    streamed = sys.stdout.isatty() and sys.stderr.isatty() and not as_json
-    result = hive.dispatch(text, on_event=TerminalView(sys.stderr, show_answer=streamed, quiet=quiet), **options)
-    if as_json:
-        fields = {name: getattr(result, name) for name in ("success", "text", "error", "model", "duration", "tools")}
-        usage = {"input": result.usage.input, "output": result.usage.output}
-        print(json.dumps(fields | {"usage": usage, "cost": result.cost.total}, ensure_ascii=False))
-    elif result.success and not streamed:
-        print(printable(result.text))
-    if not result.success:
-        raise HiveError(result.error)
-    return 0
+    return show_run(partial(hive.dispatch, text, **options), as_json, quiet)
 
 
 def doctor(hive: Hive) -> int:
@@ -88,7 +82,7 @@ def doctor(hive: Hive) -> int:
 
 
 def trust(hive: Hive, yes: bool) -> int:
-    """Put this project's hive.toml, .mcp.json and .env in force, as they are now."""
+    """Put this project's hive.toml, .mcp.json, .env and .beehive.conf in force, as they are now."""
     files = hive.untrusted_files()
     if not files:
         print("There is nothing new to trust.")
@@ -97,7 +91,8 @@ def trust(hive: Hive, yes: bool) -> int:
         if not sys.stdin.isatty():
             raise HiveError(f"Nobody can be asked. Read {', '.join(files)}, then run hive-nb trust --yes.")
         for name, content in files.items():
-            print(printable(f"--- {name}\n{Redactor().code(content.decode(errors='replace'))}"))
+            text = re.sub(SWARM_KEY, rf"\1{MASK}", content.decode(errors="replace"))
+            print(printable(f"--- {name}\n{Redactor().code(text)}"))
         if input("These can redirect your keys and start programs. Trust them? [y/N] ").lower() not in (
             "y",
             "yes",

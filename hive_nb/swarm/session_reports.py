@@ -22,7 +22,9 @@ FILE = "plans/_meta/sessions.jsonl"
 def compose(root: Path, board: Board, summary: str = "", resume: str = "") -> dict[str, Any]:
     """The report as of now. `changes` are those since the last one."""
     now, since = datetime.now(UTC), _last_time(root)
-    tasks, unfinished, ready = board.tasks(), board.tasks(unfinished=True), board.ready_tasks()
+    tasks = board.tasks()
+    unfinished, ready = [task for task in tasks if not task.is_finished], [task for task in tasks if task.is_ready]
+    changed = [task for task in tasks if task.updated_at.timestamp() > since]
     # Of an agent's tasks, the one in hand comes last and so wins.
     held = sorted((task for task in unfinished if task.assignee), key=lambda task: task.status == "in_progress")
     progress = f"{len(tasks) - len(unfinished):,} of {counted(len(tasks), 'task')} finished, {len(ready):,} ready."
@@ -30,7 +32,7 @@ def compose(root: Path, board: Board, summary: str = "", resume: str = "") -> di
         "date": now.astimezone().date().isoformat(),
         "summary": summary.strip() or progress,
         "agents": {task.assignee: {"item": task.id, "status": _state(task)} for task in held},
-        "changes": [f"{task.id} {_state(task)}: {task.title}" for task in tasks if _time(task.updated_at) > since],
+        "changes": [f"{task.id} {_state(task)}: {task.title}" for task in changed],
         "blockers": [f"{task.id}: {task.title}" for task in unfinished if task.status == "blocked"],
         "ready_count": len(ready),
         "resume": resume.strip() or ("Run hive-nb swarm to go on from the board." if unfinished else ""),

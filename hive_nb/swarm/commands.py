@@ -1,0 +1,158 @@
+"""What `hive-nb swarm` and `%hive_swarm` do with a request: everything but the run, which each shows in its own way.
+
+launch = carry_out(hive, flags.parse(words))
+if launch:
+    with launch.swarm() as swarm:
+        swarm.run(launch.goal, epic=launch.epic or None)
+"""
+
+from __future__ import annotations
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hive_nb import __version__
+from hive_nb.board import reports
+from hive_nb.errors import HiveError
+from hive_nb.runner import keyboard
+from hive_nb.swarm import checks, scaffolding, session_reports, terminal
+from hive_nb.swarm.flags import HELP, Request
+from hive_nb.swarm.launching import Launch
+from hive_nb.swarm.plan import Plan
+from hive_nb.swarm.repositories import swarm_root
+from hive_nb.swarm.swarm import Swarm
+from hive_nb.text import counted, printable
+
+if TYPE_CHECKING:
+    from hive_nb.board.board import Board
+    from hive_nb.hive import Hive
+
+
+def carry_out(hive: Hive, request: Request) -> Launch | None:
+    """Prints the outcome, or raises it. Returns the launch, checked, if what remains is to run it in this process."""
+    if request.command in ("help", "version"):
+        print(HELP if request.command == "help" else f"hive-nb {__version__}")
+        return None
+    configuration = hive.configuration(request.folder)
+    is_named = configuration.settings.project and request.folder == Path()
+    command = _Command(hive, swarm_root(configuration.project if is_named else configuration.cwd), request)
+    launch: Launch | None = getattr(command, request.command.replace("-", "_"))()
+    return launch
+
+
+class _Command:
+    def __init__(self, hive: Hive, root: Path, request: Request) -> None:
+        self._hive, self._root, self._request = hive, root, request
+
+    def init(self) -> None:
+        changes = scaffolding.scaffold(
+            self._root, upgrade=self._request.command == "upgrade", dry_run=self._request.dry_run
+        )
+        lines = [f"{action:7}{path}{f'  ({note})' if note else ''}" for action, path, note in changes]
+        lines = lines or [f"{self._root} has everything already."]
+        lines += ["This was a dry run: nothing was written."] * self._request.dry_run
+        self._print([change._asdict() for change in changes], *lines)
+        self._advise(checks.beads_advice(self._root))
+        if refused := [change for change in changes if change.action == "refuse"]:
+            raise HiveError(f"{counted(len(refused), 'file')} could not be written. {refused[0].note}")
+
+    upgrade = init
+
+    def status(self) -> None:
+        board = self._board()
+        if self._request.json:
+            self._print(checks.status(self._root, board))
+        else:
+            self._print(None, checks.status_in_words(self._root, board))
+        self._advise_if_empty(board)
+
+    def validate(self) -> None:
+        findings = checks.validate(self._root, self._board(), lambda: Launch(self._hive, self._root, self._request))
+        errors = [finding.text for finding in findings if finding.level == "error"]
+        value = {"valid": not errors, "findings": [finding._asdict() for finding in findings]}
+        self._print(value, *(f"{level:9}{text}" for level, text in findings))
+        if errors:
+            raise HiveError(f"Validation found {counted(len(errors), 'error')}. {errors[0]}")
+
+    def board(self) -> None:
+        overview = reports.overview(self._board(), self._request.epic or None)
+        self._print({"overview": overview}, overview)
+
+    def health(self) -> None:
+        findings = reports.health(self._board())
+        self._print(findings, *(findings or ["Nothing on the board needs attention."]))
+
+    def session_report(self) -> None:
+        make = session_reports.compose if self._request.dry_run else session_reports.append
+        report = make(self._root, self._board(), self._hive.redactor()(self._request.text))
+        counts = f"{counted(len(report['changes']), 'change')}, {counted(len(report['blockers']), 'blocker')}"
+        verb = "Would add" if self._request.dry_run else "Added"
+        self._print(report, f"{verb} to {session_reports.FILE} ({counts}): {report['summary']}")
+
+    def launch(self) -> Launch | None:
+        request, launch = self._request, Launch(self._hive, self._root, self._request)
+        description = launch.describe()
+        if request.dry_run:
+            self._print(description, *_in_words(description), "This was a dry run: nothing was started.")
+            return None
+        launch.check()
+        if launch.epic:
+            self._board().get(launch.epic)
+        self._advise_if_empty(self._board())
+        if not request.yes and _in_a_terminal():
+            print(printable("\n".join(_in_words(description))))
+            if input("Launch? [Y/n] ").strip().lower() not in ("", "y", "yes"):
+                raise HiveError("Nothing was started.")
+        if request.tmux:
+            shows_it = terminal.show(
+                self._hive, terminal.Layout(launch.plan.session, launch.panes(), request.tmux_socket)
+            )
+            started = f"Started {counted(len(launch.plan.agents), 'agent')}, each in a pane."
+            self._print(
+                description | {"attach": shows_it}, started + f" To watch: {shlex.join(shows_it)}" * bool(shows_it)
+            )
+            if shows_it and _in_a_terminal() and not request.json:
+                subprocess.run(shows_it)
+        elif request.queen_only and launch.plan.agents[0].cli != "hive" and _in_a_terminal() and not request.json:
+            terminal.run_here(*launch.panes())
+        else:
+            return launch
+        return None
+
+    def _board(self) -> Board:
+        return Swarm(self._hive, Plan(self._root, self._root.name, ())).board
+
+    def _print(self, as_json: Any, *lines: str) -> None:
+        print(json.dumps(as_json) if self._request.json else printable("\n".join(lines)), flush=True)
+
+    def _advise_if_empty(self, board: Board) -> None:
+        if (advice := checks.beads_advice(self._root)) and not board.tasks():
+            self._advise(advice)
+
+    def _advise(self, advice: str) -> None:
+        if advice:
+            print(printable(advice), file=sys.stderr if self._request.json else sys.stdout)
+
+
+def _in_a_terminal() -> bool:
+    return keyboard.someone_is_there() and sys.stdout.isatty()
+
+
+def _in_words(description: dict[str, Any]) -> list[str]:
+    agents = description["agents"]
+    lines = [f"{description['session']}, in {description['root']}"]
+    if len(description["repositories"]) > 1:
+        lines.append(f"Workspace: {', '.join(Path(path).name for path in description['repositories'])}")
+    for agent in agents:
+        program = f"  {agent['command'][0]}" if agent["cli"] != "hive" else ""
+        lines.append(f"  {agent['name']:7}{agent['cli']:8}{agent['model'] or 'its default model'}{program}")
+    lines.append(f"Approval: {description['approval_mode']}. Budget: ${description['budget']:,.2f}.")
+    if description["tmux"] and any(agent["cli"] != "hive" for agent in agents):
+        lines.append("A coding CLI in a pane spends outside that budget.")
+    for title, key in (("Proxy", "base_url"), ("AWS profile", "aws_profile"), ("AWS region", "aws_region")):
+        lines += [f"{title}: {description[key]}"] if description[key] else []
+    return lines + [f"It would not start: {obstacle}" for obstacle in description["obstacles"]]
