@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import json
 import os
@@ -75,6 +76,12 @@ class Configuration:
     def provider_key(self, variable: str) -> str:
         """A listed provider's key: the one thing that an untrusted `.env` may give."""
         return (self.environ.get(variable) or self._dotenv.get(variable, "")).strip()
+
+    def moved_to(self, folder: Path) -> Configuration:
+        """The same settings, for work in another copy of the project. That copy's own files set nothing."""
+        moved = copy.copy(self)
+        moved.cwd = moved.project = folder
+        return moved
 
     def teach(self, redact: Redactor) -> None:
         for named_values in (self.environ, self._dotenv, {"api_key": self.settings.api_key}):

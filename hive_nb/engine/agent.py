@@ -212,6 +212,12 @@ class Agent:
         self.messages.append(message)
         self.run.emit(MessageAdded(self.id, message))
 
+    def say(self, text: str) -> None:
+        """A driver's answer, which no model wrote."""
+        self.text = self.run.redact(text)
+        self.run.emit(TextDelta(self.id, self.text))
+        self.add(Message("assistant", self.text, model=self.model_name))
+
     def note_setback(self, signature: str, what: str) -> None:
         """End an agent that fails in the very same way again and again."""
         self._setbacks[signature] += 1

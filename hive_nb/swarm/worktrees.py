@@ -32,17 +32,19 @@ class Worktree:
 
     def begin(self, task_id: str) -> list[str]:
         """Lay out a task's work so far on top of all that is verified. Returns the files left in conflict."""
+        conflicts = []
         if self._held()[0] != task_id:
             self.put_down()
             self._branches.withdraw(task_id)
             bases = {}
             for repository in self._branches.repositories:
-                commit = self._branches.with_verified_work(repository, work_ref(task_id), self._owner).commit
-                self._lay_out(repository, commit)
-                repository.run("update-ref", work_ref(task_id), commit)
-                bases[repository.path.name] = commit
+                merge = self._branches.with_verified_work(repository, work_ref(task_id), self._owner)
+                self._lay_out(repository, merge.commit)
+                repository.run("update-ref", work_ref(task_id), merge.commit)
+                bases[repository.path.name] = merge.commit
+                conflicts += [self._branches.named(repository, file) for file in merge.conflicts]
             self._hold(task_id, bases)
-        return self._in_conflict()
+        return sorted({*conflicts, *self._in_conflict()})
 
     def show(self, task_id: str | None) -> list[str]:
         """Lay out what is verified, with a submitted task merged in. Returns the files in which the two conflict."""

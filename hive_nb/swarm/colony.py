@@ -1,0 +1,141 @@
+"""What the agents of a project's swarm share, in whichever processes they run: board, branches and places."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hive_nb.board.board import Board
+from hive_nb.board.reports import some
+from hive_nb.board.task import Task
+from hive_nb.errors import HiveError
+from hive_nb.swarm.branches import BRANCH, Branches
+from hive_nb.swarm.worktrees import Worktree
+from hive_nb.text import one_line
+
+LEASE_SECONDS = 60.0
+"""How long a dead bee's task stays its own. A live bee renews it four times as often."""
+
+
+def folder_for(home: Path, root: Path) -> Path:
+    return home.resolve() / "swarms" / f"{root.name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Colony:
+    board: Board
+    root: Path
+    folder: Path
+    bees: tuple[str, ...]
+    epic: str | None = None
+    """All that the swarm works on. None for the whole board."""
+    lease: float = LEASE_SECONDS
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self.root, self.folder)
+
+    def worktree(self, name: str) -> Worktree:
+        return Worktree(self.branches, self.folder / name)
+
+    @contextmanager
+    def place_of(self, name: str) -> Iterator[None]:
+        """One process at a time is a given agent. The system frees the place when that process dies."""
+        place = self._place(name)
+        try:
+            place.acquire(timeout=0.2)  # Others take it for an instant, to see who is present.
+        except Timeout:
+            raise HiveError(
+                f"{name} is already at work on {self.root}, in another swarm. Stop that one first."
+            ) from None
+        try:
+            yield
+        finally:
+            place.release()
+
+    def present_bees(self) -> list[str]:
+        return [name for name in self.bees if self._is_present(name)]
+
+    def epic_for(self, goal: str) -> str:
+        """The same goal is the same epic, so that running a cell again resumes its work and never repeats it."""
+        with self.branches.lock:
+            known = [task for task in self.board.tasks(label="goal") if task.description == goal]
+            if known:
+                return known[-1].id
+            return self.board.add(one_line(goal, 120), type="epic", description=goal, labels=["goal"])
+
+    def accept(self, task: Task, reason: str, actor: str) -> str:
+        """Merge a task's submitted work and close it. If it conflicts, that becomes a task. Returns what happened."""
+        board = self.board.acting_as(actor)
+        with self.branches.lock:
+            if conflicts := self.branches.land(task.id, f"Merge {task.id}: {task.title}\n\n{reason}", actor):
+                follow_up = self._file_conflict(board, task, conflicts)
+                return f"{task.id} conflicts with {BRANCH} in {some(conflicts)}. {follow_up} is to resolve that."
+            closed = []
+            while True:
+                board.verify(task.id, reason)
+                self.branches.tidy(task.id)
+                closed.append(task.id)
+                # A resolution holds all the work that it resolves.
+                original = self._find(task.metadata.get("resolves"))
+                if original is None or original.id in closed or not (original.is_submitted or original.is_finished):
+                    return f"Closed {' and '.join(closed)}." + f" The work is on {BRANCH}." * (task.type != "epic")
+                task, reason = original, f"Merged with {task.id}."
+
+    def land_verified(self) -> list[str]:
+        """Merge the work that a person verified on the board, or that a crash left half way. Returns what happened."""
+        news = []
+        with self.branches.lock:
+            for task in filter(None, map(self._find, sorted(self.branches.submitted_tasks()))):
+                if task.status != "closed":
+                    continue
+                closing = [event for event in self.board.events(task.id) if event.event in ("verified", "closed")]
+                if closing and closing[-1].event == "verified":
+                    news.append(self.accept(task, task.close_reason, closing[-1].actor))
+                self.branches.withdraw(task.id)
+        return news
+
+    def _file_conflict(self, board: Board, task: Task, conflicts: list[str]) -> str:
+        filed = [each.id for each in board.tasks(label="conflict", unfinished=True) if _resolves(each) == task.id]
+        follow_up = next(iter(filed), None) or board.add(
+            f"Resolve the conflict of {task.id}: {one_line(task.title, 120)}",
+            description=(
+                f"The work of {task.id} was verified, but conflicts with other verified work in {some(conflicts, 30)}. "
+                "Your worktree holds both. Keep what each side meant, and remove the conflict markers."
+            ),
+            acceptance_criteria=f"Both sides' changes work together. {task.acceptance_criteria}".strip(),
+            priority=0,
+            parent=task.parent,
+            labels=["conflict"],
+            metadata={"resolves": task.id},
+        )
+        if not filed:
+            self.branches.hand_on(task.id, follow_up)
+        if not task.is_finished:
+            board.depend(task.id, follow_up)
+        return follow_up
+
+    def _find(self, task_id: object) -> Task | None:
+        with self.board.rows() as rows:
+            return rows.find(task_id) if isinstance(task_id, str) else None
+
+    def _is_present(self, name: str) -> bool:
+        try:
+            with self._place(name).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def _place(self, name: str) -> FileLock:
+        return FileLock(self.folder / f"{name}.lock", thread_local=False)
+
+
+def _resolves(task: Task) -> object:
+    return task.metadata.get("resolves")
