@@ -24,7 +24,7 @@ def run_in_cell(
 ) -> Result:
     """A run that does not succeed fails the cell, so that Run All halts."""
     show_answer = not (quiet and "out" in options)
-    options["follow_up"] = True
+    options.setdefault("follow_up", True)
     kernel = getattr(shell, "kernel", None)
     if kernel is None and background:
         raise HiveError("--background needs a notebook. In a terminal, leave it out.")

@@ -16,6 +16,7 @@ from hive_nb.notebook.panel.target import Panel
 from hive_nb.notebook.parsing import keep_prompts_literal, parse
 from hive_nb.notebook.schedule_magics import ScheduleMagics
 from hive_nb.notebook.session_magics import SessionMagics
+from hive_nb.notebook.swarm_magics import SwarmMagics
 from hive_nb.text import printable
 from hive_nb.views.flags import FLAGS
 
@@ -147,5 +148,5 @@ def install(shell: Any) -> None:
         shell.configurables.append(current())
         shell.input_transformers_cleanup.insert(0, keep_prompts_literal)
         shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
-    shell.register_magics(magics, MemoryMagics, ScheduleMagics, SessionMagics)
+    shell.register_magics(magics, MemoryMagics, ScheduleMagics, SessionMagics, SwarmMagics)
     shell.register_magic_function(magics.hive, "line_cell", "hive_nb")

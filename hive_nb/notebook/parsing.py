@@ -20,7 +20,7 @@ _ANY_OPTION = rf"{_DASHES}(?:{'|'.join(name[2:] for name in _FLAGS)})(?![\w-])"
 _WITH_A_VALUE = rf"{_DASHES}(?:{'|'.join(flag.name[2:] for flag in FLAGS if flag.value)})[= ]\S+(?<![?.])"
 _MISPLACED_ON_A_LINE = rf"^({_ANY_OPTION})|\s({_WITH_A_VALUE})(?:\s+{_ANY_OPTION}.*)?$"
 _MISPLACED_ABOVE_A_BODY = rf"(?:^|\s)({_ANY_OPTION})"
-_CELL_MAGIC = re.compile(r"\s*%%(hive(?:_nb|_sql)?)(?:[ \t]+(.*?))?\s*")
+_CELL_MAGIC = re.compile(r"\s*%%(hive(?:_nb|_sql|_swarm)?)(?:[ \t]+(.*?))?\s*")
 _LINE_MAGIC = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%(hive(?:_[a-z]+)?)[ \t]+(?!\?+\s*$)(.*[^\\\s])\s*")
 
 

@@ -58,8 +58,8 @@ def _assignments(colony: Colony, everything: list[Task], in_play: set[str], busy
             yield Item(f"Ready, for an idle bee ({', '.join(idle)}): {headline(task)}", task.attempts)
         return
     for bee in present:
-        if (task := in_hand.get(bee)) and task.status != "in_progress" and not task.is_ready:
-            yield Item(f"{bee} cannot start {task.id}, and other work is ready. Assign it to nobody to free {bee}.")
+        if (own := in_hand.get(bee)) and own.status != "in_progress" and not own.is_ready:
+            yield Item(f"{bee} cannot start {own.id}, and other work is ready. Assign it to nobody to free {bee}.")
 
 
 def _epics(colony: Colony, tasks: list[Task]) -> Iterator[Item]:

@@ -63,6 +63,14 @@ class Colony:
     def present_bees(self) -> list[str]:
         return [name for name in self.bees if self._is_present(name)]
 
+    def rescue(self, task_id: str) -> None:
+        """Save what a bee that died on this task left in its worktree, so that the next one goes on from it."""
+        for folder in self.folder.glob("bee-*/"):
+            worktree = self.worktree(folder.name)
+            if worktree.task_id == task_id and not self._is_present(folder.name):
+                with self.place_of(folder.name):
+                    worktree.prepare()
+
     def epic_for(self, goal: str) -> str:
         """The same goal is the same epic, so that running a cell again resumes its work and never repeats it."""
         with self.branches.lock:

@@ -26,7 +26,8 @@ LONGEST_WAIT_SECONDS = 600
 LONGEST_DIFFERENCE = 16_000
 Priority = Annotated[int, Field(ge=0, le=4, description="0 is the most urgent")]
 Duty = Callable[..., Awaitable[str]]
-P, D = ParamSpec("P"), TypeVar("D", bound="Duties")
+P = ParamSpec("P")
+D = TypeVar("D", bound="Duties")
 
 
 def _blocking(method: Callable[Concatenate[D, P], str]) -> Callable[Concatenate[D, P], Awaitable[str]]:
@@ -84,6 +85,7 @@ class BeeDuties(Duties):
     def begin(self, task: Task) -> str:
         """Lay out the worktree for a claimed task. Returns the task in words."""
         self.colony.land_verified()
+        self.colony.rescue(task.id)
         conflicts = self.worktree.begin(task.id)
         warning = f"\nResolve the merge conflict in: {reports.some(conflicts, 30)}" * bool(conflicts)
         return reports.details(self.own_board, task.id) + warning

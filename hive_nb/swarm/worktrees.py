@@ -22,6 +22,11 @@ class Worktree:
         """The task in hand and the commits that it began from, kept so that a crash loses no work."""
         self._git_folders: dict[Repository, Path] = {}
 
+    @property
+    def task_id(self) -> str:
+        """The task whose work it holds, if any."""
+        return self._held()[0]
+
     def prepare(self) -> None:
         """Make it if need be, and save whatever a run that was cut short left in it."""
         for repository in self._branches.repositories:
@@ -33,7 +38,7 @@ class Worktree:
     def begin(self, task_id: str) -> list[str]:
         """Lay out a task's work so far on top of all that is verified. Returns the files left in conflict."""
         conflicts = []
-        if self._held()[0] != task_id:
+        if self.task_id != task_id:
             self.put_down()
             self._branches.withdraw(task_id)
             bases = {}
@@ -57,7 +62,7 @@ class Worktree:
         return conflicts
 
     def hand_in(self, task_id: str, message: str) -> None:
-        if self._held()[0] != task_id:
+        if self.task_id != task_id:
             raise HiveError(f"Your worktree does not hold {task_id}. Call next_task first.")
         if strays := self._outside_repositories():
             raise HiveError(f"{', '.join(strays[:5])} would be lost, being in no repository. Move or delete it.")
@@ -70,7 +75,7 @@ class Worktree:
 
     def put_down(self) -> None:
         """Save unfinished work on its task's branch, for whoever goes on with it."""
-        if task_id := self._held()[0]:
+        if task_id := self.task_id:
             self._save(f"Unfinished work on {task_id}")
             self._note.unlink()
 
@@ -91,9 +96,10 @@ class Worktree:
         return commits
 
     def _held(self) -> tuple[str, dict[str, str]]:
-        if not self._note.exists():
+        try:
+            note = json.loads(self._note.read_bytes())
+        except FileNotFoundError:
             return "", {}
-        note = json.loads(self._note.read_bytes())
         return note["task"], note["bases"]
 
     def _hold(self, task_id: str, bases: dict[str, str]) -> None:

@@ -184,7 +184,7 @@ def _agent_row(agent: AgentItem, state: RunState) -> str:
     to = "var(--hive-now)" if agent.duration is None else f"{end:.2f}"
     live = "" if state.result else f";--from:{start:.2f};--to:{to}"
     span = markup.bar((end - start) / whole, _MARKS[agent.status][1], width=96, start=start / whole, more=live)
-    name, task = (agent.role, "") if agent.is_lead else (f"{agent.id} {agent.role}", one_line(agent.task, 120))
+    name, task = (agent.role, "") if agent.is_lead else (agent.label, one_line(agent.task, 120))
     return _row(agent.status, name, plain(task), f"{coloured(' · '.join(filter(None, facts)), 'info')} {span}")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 from time import monotonic
@@ -38,6 +39,10 @@ class AgentItem:
     duration: float | None = None
     activity: str = ""
     streaming: list[TextItem] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.id if re.match(rf"{re.escape(self.role)}\b", self.id) else f"{self.id} {self.role}"
 
 
 @dataclass(eq=False)

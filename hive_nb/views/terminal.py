@@ -32,7 +32,7 @@ def ending(state: RunState) -> str:
 def describe(item: Item, state: RunState) -> str:
     match item:
         case AgentItem(is_lead=False):
-            return f"[{item.id} {item.role}, {item.status}] {item.error or one_line(item.task, 100)}"
+            return f"[{item.label}, {item.status}] {item.error or one_line(item.task, 100)}"
         case TextItem(kind="text"):
             return item.text if state.agents[item.agent].is_lead else f"[{item.agent}] {one_line(item.text, 300)}"
         case CallItem(result=result) if result:
