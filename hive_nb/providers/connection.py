@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import json
-import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import anyio
-import httpx
 
 from hive_nb import __version__
 from hive_nb.engine.model import ModelError, Reply
 from hive_nb.providers.endpoint import Endpoint, shown
 from hive_nb.providers.failures import Complaint, address_advice, explain_connection
-from hive_nb.providers.http import CONNECT_SECONDS, new_transport, proxy_for
+from hive_nb.providers.http import proxy_for
+from hive_nb.providers.link import NETWORK_ERRORS, Link, content_of, headers_of
 from hive_nb.providers.sse import MAX_EVENT_BYTES, EventParser, EventTooLarge
 from hive_nb.providers.wire.reply import Reader
 from hive_nb.providers.wire.request import Wire
@@ -25,14 +23,10 @@ from hive_nb.redaction import Redactor
 MAX_REPLY_BYTES = 128 * 2**20  # Three times a reply of 128,000 tokens, each in an event of its own.
 _MAX_ERROR_BYTES = 64 * 2**10
 _CLOSING_SECONDS = 0.25
-_TIMEOUTS = {"timeout": {"connect": CONNECT_SECONDS}}
-_NETWORK_ERRORS = (httpx.RequestError, ssl.SSLError)  # httpx lets a TLS error in mid-stream through.
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
-_parsed_url = lru_cache(maxsize=64)(httpx.URL)
 
-
-class _Body(httpx.AsyncByteStream):
+class _Body:
     """Is read only once the connection stands, which tells a request that left from one that did not."""
 
     def __init__(self, content: bytes, on_sent: Callable[[], None]) -> None:
@@ -52,32 +46,29 @@ class Connection:
         self._endpoint = endpoint
         self._environ = environ
         self._redact = redact
-        try:
-            self._address = _parsed_url(self.url)
-        except (httpx.InvalidURL, UnicodeError):
-            raise ModelError(f"{shown(self.url)!r} is not a valid address. Check base_url.") from None
-        self._headers = {
-            "host": self._address.netloc.decode("ascii"),
+        headers = {
             "user-agent": f"hive-nb/{__version__}",
             "content-type": "application/json",
             "accept": "text/event-stream",
             "accept-encoding": "identity",
             **wire.headers(endpoint.key),
         }
-        self._transport = new_transport(self.url, environ)
+        try:
+            self._link = Link(self.url, headers, environ)
+        except ValueError:
+            raise ModelError(f"{shown(self.url)!r} is not a valid address. Check base_url.") from None
 
     async def exchange(self, content: bytes, reader: Reader) -> Reply:
         """A whole reply, or `Complaint` or `ModelError`."""
         body = _Body(content, reader.listener.sent)
-        headers = {**self._headers, "content-length": str(len(content))}
         try:
-            request = httpx.Request("POST", self._address, headers=headers, stream=body, extensions=_TIMEOUTS)
-            response = await self._transport.handle_async_request(request)
-            try:
-                await self._read(response, reader)
-            finally:
-                await response.aclose()
-        except _NETWORK_ERRORS as error:
+            async with self._link.post(body, len(content)) as response:
+                headers = headers_of(response)
+                kind, chunks = headers.get("content-type", ""), content_of(response, headers)
+                if response.status != 200 or "json" in kind or "html" in kind:
+                    raise await self._refusal(response.status, headers, chunks)
+                await self._read(chunks, reader)
+        except NETWORK_ERRORS as error:
             if not body.was_sent:
                 proxy = proxy_for(self.url, self._environ)
                 raise explain_connection(error, self.url, proxy, self._redact) from None
@@ -88,16 +79,11 @@ class Connection:
         except _WRONG_SHAPE:
             raise self._unreadable(reader) from None
 
-    async def aclose(self) -> None:
-        await self._transport.aclose()
+    def close(self) -> None:
+        self._link.close()
 
-    async def _read(self, response: httpx.Response, reader: Reader) -> None:
-        kind = response.headers.get("content-type", "")
-        if response.status_code != 200 or "json" in kind or "html" in kind:
-            raise await self._refusal(response)
+    async def _read(self, chunks: AsyncIterator[bytes], reader: Reader) -> None:
         parser, size = EventParser(), 0
-        # Each layer of httpx costs a microsecond an event, so the decoding ones are used only when needed.
-        chunks = response.aiter_bytes() if "content-encoding" in response.headers else aiter(response.stream)  # type: ignore[arg-type]
         try:
             async for chunk in chunks:
                 size += len(chunk)
@@ -119,20 +105,20 @@ class Connection:
         except _WRONG_SHAPE:
             raise self._unreadable(reader) from None
 
-    async def _refusal(self, response: httpx.Response) -> Exception:
+    async def _refusal(self, status: int, headers: Mapping[str, str], chunks: AsyncIterator[bytes]) -> Exception:
         content = bytearray()
         try:
-            async for chunk in response.aiter_bytes():
+            async for chunk in chunks:
                 content += chunk
                 if len(content) > _MAX_ERROR_BYTES:
                     break
-        except _NETWORK_ERRORS:
+        except NETWORK_ERRORS:
             pass  # The status says enough.
         body: Any = content[:_MAX_ERROR_BYTES].decode("utf-8", "replace")
         with suppress(ValueError, RecursionError):
             body = json.loads(body)
-        if response.status_code != 200 or (isinstance(body, dict) and body.get("error")):
-            return Complaint(body, response.status_code, response.headers)
+        if status != 200 or (isinstance(body, dict) and body.get("error")):
+            return Complaint(body, status, headers)
         return ModelError(
             f"{shown(self.url)} did not answer with a stream of events. {address_advice(self._endpoint)}",
             billed=isinstance(body, dict),

@@ -1,13 +1,11 @@
-"""HTTP clients that honour the usual proxy and certificate variables and are cheap to make.
-
-Each agent gets a client of its own, because the work in httpx's pool grows with the square of its size.
-"""
+"""The usual proxy and certificate variables, and httpx clients that honour them and are cheap to make."""
 
 from __future__ import annotations
 
 import ssl
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -28,25 +26,24 @@ def new_client(url: str, environ: Mapping[str, str]) -> httpx.AsyncClient:
     It follows no redirect, which could carry a key elsewhere. It has no read timeout: a model may think
     for minutes, and the stall watch judges silence.
     """
-    transport = new_transport(url, environ)
-    import httpx
-
-    return httpx.AsyncClient(transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), trust_env=False)
-
-
-def new_transport(url: str, environ: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
-    """A client's connections, without its cookies, logging and redirects."""
     import_httpx()
     import httpx
 
-    address = proxy_for(url, environ)
-    try:
-        proxy = None
+    address, proxy = proxy_for(url, environ), None
+    with proxy_mistakes(httpx.InvalidURL):
         if address:
             is_secure = address.startswith("https:")
             proxy = httpx.Proxy(address, ssl_context=tls_context(address, environ) if is_secure else None)
-        return httpx.AsyncHTTPTransport(verify=tls_context(url, environ), proxy=proxy)
-    except (ValueError, httpx.InvalidURL):
+        transport = httpx.AsyncHTTPTransport(verify=tls_context(url, environ), proxy=proxy)
+    return httpx.AsyncClient(transport=transport, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS), trust_env=False)
+
+
+@contextmanager
+def proxy_mistakes(invalid_address: type[Exception] = ValueError) -> Iterator[None]:
+    """Words what is raised in setting up a proxy."""
+    try:
+        yield
+    except (ValueError, invalid_address):
         raise HiveError("The proxy's address is not valid. Fix HTTPS_PROXY, HTTP_PROXY or ALL_PROXY.") from None
     except ImportError:
         raise HiveError("A SOCKS proxy needs one more package: pip install 'httpx[socks]'.") from None
@@ -103,23 +100,26 @@ def _trusting(files: tuple[tuple[str, str], ...], folder: str) -> ssl.SSLContext
 
 
 @cache
-def import_httpx() -> None:
-    """Import httpx without its command line or HTTP/2, which triple the time where their packages exist.
+def import_httpcore() -> None:
+    """Without HTTP/2, which is slow to import where its package exists. It still loads when a client asks for it."""
+    _import_without("httpcore", "httpcore._sync.http2", "httpcore._async.http2")
 
-    Both are optional to httpx, and both still load when they are asked for: a client made with `http2=True`
-    imports its own parts.
-    """
-    skipped = [
-        name
-        for name in ("httpx._main", "httpcore._sync.http2", "httpcore._async.http2")
-        if name.partition(".")[0] not in sys.modules
-    ]
+
+@cache
+def import_httpx() -> None:
+    """Without its command line, which triples the time where its packages exist. It still loads when it is called."""
+    import_httpcore()
+    if _import_without("httpx", "httpx._main"):
+        vars(sys.modules["httpx"])["main"] = lambda *args, **named: import_module("httpx._main").main(*args, **named)
+
+
+def _import_without(package: str, *optional: str) -> bool:
+    """False if it was imported already."""
+    skipped = () if package in sys.modules else optional
     sys.modules.update(dict.fromkeys(skipped))  # type: ignore[arg-type]
     try:
-        import_module("httpcore")
-        package = import_module("httpx")
+        import_module(package)
     finally:
         for name in skipped:
             sys.modules.pop(name, None)
-    if "httpx._main" in skipped:
-        vars(package)["main"] = lambda *args, **options: import_module("httpx._main").main(*args, **options)
+    return bool(skipped)

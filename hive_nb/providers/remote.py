@@ -61,7 +61,7 @@ class Route:
     def _load(self) -> None:
         from hive_nb.providers import http
 
-        http.import_httpx()
+        http.import_httpcore()
         http.tls_context(self.endpoint.base_url, self.configuration.environ)
         _ = self.price
         self._is_prepared = True
@@ -137,8 +137,7 @@ class RemoteModel:
 
     async def aclose(self) -> None:
         if self._connection:
-            connection, self._connection = self._connection, None
-            await connection.aclose()
+            self._connection.close()
 
     @property
     def _wait(self) -> float:
@@ -153,9 +152,9 @@ class RemoteModel:
 
 
 def _connect(route: Route, wire: Wire) -> Connection:
-    from hive_nb.providers.http import import_httpx
+    from hive_nb.providers.http import import_httpcore
 
-    import_httpx()
+    import_httpcore()
     from hive_nb.providers.connection import Connection
 
     return Connection(route.endpoint, wire, route.configuration.environ, route.redact)

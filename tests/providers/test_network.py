@@ -1,14 +1,19 @@
 """Proxies, certificates and connections."""
 
+import select
+import socket
+import socketserver
 import ssl
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
 import trustme
 
 from hive_nb import Hive
-from tests.support.scripted import Say, ScriptedServer
+from tests.support.scripted import Raw, Say, ScriptedServer, wait_until
 
 
 @pytest.fixture
@@ -19,11 +24,46 @@ def secure(server, tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     with ScriptedServer(context) as scripted:
-        scripted.authority = tmp_path / "ca.pem"
+        scripted.authority, scripted.tls = tmp_path / "ca.pem", context
         authority.cert_pem.write_to_path(scripted.authority)
         scripted.script("secure")
         monkeypatch.setenv("HIVE_BASE_URL", scripted.url)
         yield scripted
+
+
+@contextmanager
+def tunnel(port, tls=None):
+    """A proxy to one port on loopback. Yields its address, and the requests that it was sent."""
+    requests = []
+
+    def relay(client, *_):
+        client = tls.wrap_socket(client, server_side=True) if tls else client
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", port)) as far:
+            requests.append(client.recv(65536).decode())
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {client: far, far: client}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), relay) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"{'https' if tls else 'http'}://me:sword%40fish@127.0.0.1:{proxy.server_address[1]}", requests
+        proxy.shutdown()
+
+
+@pytest.mark.parametrize("proxy_has_tls", [False, True])
+def test_https_goes_through_a_proxys_tunnel_and_the_key_only_inside_it(secure, monkeypatch, proxy_has_tls):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.authority))
+    with tunnel(secure.server_port, secure.tls if proxy_has_tls else None) as (address, requests):
+        monkeypatch.setenv("HTTPS_PROXY", address)
+        with Hive(api_key="dummy-key") as hive:
+            assert hive.dispatch("Hello").text == "secure"
+    assert requests[0].startswith(f"CONNECT 127.0.0.1:{secure.server_port} ")
+    assert "Basic bWU6c3dvcmRAZmlzaA==" in requests[0]  # me:sword@fish
+    assert "dummy-key" not in requests[0]
+    assert secure.last.headers["authorization"] == "Bearer dummy-key"
+    assert "proxy-authorization" not in secure.last.headers
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "http_proxy", "ALL_PROXY"])
@@ -78,6 +118,45 @@ def test_an_agent_keeps_one_connection(bench, monkeypatch):
     assert len(accepted) == 1
 
 
+def test_a_connection_that_the_server_closed_meanwhile_costs_no_failed_attempt(hive, server, monkeypatch):
+    accepted, accept = [], server.get_request
+    monkeypatch.setattr(server, "get_request", lambda: accepted.append(accept()) or accepted[-1])
+
+    @hive.tool
+    def hang_up() -> str:
+        accepted[0][0].shutdown(socket.SHUT_RDWR)
+        wait_until(lambda: accepted[0][0].fileno() < 0)
+        return "done"
+
+    server.script(Say(calls=[("hang_up", {})]), "fine")
+    hive.max_retries = 0
+    assert hive.dispatch("Go").text == "fine"
+    assert len(accepted) == 2
+
+
+def test_megabytes_cross_both_ways_over_tls(secure, hive, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.authority))
+    words = "word " * 200_000
+    secure.on("Echo", Say(reasoning=words, text="echoed"))
+    thought = []
+    assert hive.dispatch(f"{words}Echo", on_reasoning=thought.append).text == "echoed"
+    assert thought == [words]
+    assert secure.last.prompt.endswith(f"{words}Echo")
+
+
+def test_an_address_with_spaces_and_accents_is_escaped_once(hive, server):
+    server.script("found")
+    hive.base_url = f"{server.address}/caf\u00e9 a%20b/v1?v=1 2"
+    assert hive.dispatch("Hello").text == "found"
+    assert server.last.path == "/caf%C3%A9%20a%20b/v1/chat/completions?v=1%202"
+    assert server.last.headers["host"] == server.address.removeprefix("http://")
+
+
+def test_a_damaged_compressed_reply_is_tried_again(hive, server):
+    server.script(Raw(b"not gzip", headers={"content-encoding": "gzip"}), "fine")
+    assert hive.dispatch("Hello").text == "fine"
+
+
 def test_stop_in_mid_stream_hangs_up(hive, server):
     server.script(Say("one two three", pause=30), "fine")
     for event in hive.stream("Count"):
@@ -101,5 +180,5 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=30)
     assert server.last.prompt.endswith(text)
-    unused = {"genai_prices", "httpx._main", "h2", "hive_nb.providers.wire.gemini", "hive_nb.providers.local"}
+    unused = {"genai_prices", "httpx", "h2", "hive_nb.providers.wire.gemini", "hive_nb.providers.local"}
     assert unused.isdisjoint(loaded.split())
