@@ -46,11 +46,15 @@ def compose(finder: Finder, place: Place, text: str, is_asked_for: bool) -> tupl
 
 def _relevant(place: Place, hits: list[Hit], text: str, is_semantic: bool) -> list[Hit]:
     asked = judging.telling_terms(text)
-    with place.shelf() as shelf:
-
-        def shares_a_word(note: Note) -> bool:
-            # A correction need not repeat the words of what it corrects.
-            earlier = (shelf.get(edge.target) for edge in shelf.edges([note.id]) if edge.type == "supersedes")
-            return judging.is_relevant(note, asked) or any(judging.is_relevant(old, asked) for old in earlier)
-
-        return [hit for hit in hits if (is_semantic and hit.score >= 1) or shares_a_word(hit.memory)]
+    doubtful = {
+        hit.memory.id
+        for hit in hits
+        if not ((is_semantic and hit.score >= 1) or judging.is_relevant(hit.memory, asked))
+    }
+    if doubtful:
+        # A correction need not repeat the words of what it corrects.
+        with place.shelf() as shelf:
+            for edge in shelf.edges(doubtful):
+                if edge.type == "supersedes" and judging.is_relevant(shelf.get(edge.target), asked):
+                    doubtful.discard(edge.source)
+    return [hit for hit in hits if hit.memory.id not in doubtful]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 
 from hive_nb.addons.run_setup import Briefing, RunSetup
 from hive_nb.engine.tools import parameters
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hive_nb.addons.host import AddonHost
     from hive_nb.engine.agent import Agent
     from hive_nb.engine.hooks import HookEvent
+    from hive_nb.memory.shelf import Place
 
 SAVED = "Saved."
 """Always the same, so that a replay can give it without saving again."""
@@ -43,6 +44,12 @@ class RunMemory:
         self._hooks, self._memory, self._setup = host.hive.hooks, memory, setup
         self._given: dict[str, Note] = {}
         self._hook_id = ""
+        # Searches share one connection, so a thread for each worker would only contend for it.
+        self._one_at_a_time = CapacityLimiter(1)
+
+    @cached_property
+    def _place(self) -> Place:
+        return place_of(self._setup.configuration)
 
     def join(self) -> None:
         add = partial(self._setup.add_tool, with_agent=True, repeatable=True)
@@ -53,7 +60,7 @@ class RunMemory:
     async def remember(self, agent: Agent, /, text: str, supersedes: str = "", **details: Any) -> str:
         from hive_nb.memory import judging, search
 
-        setup, place = self._setup, place_of(self._setup.configuration)
+        setup, place = self._setup, self._place
         wants_global = details.pop("global", False)
         is_global = wants_global and judging.user_made_it_global(text, setup.prompt)
         note = new_note(text, GLOBAL if is_global else place.project, agent.run.redact, source="agent", **details)
@@ -91,8 +98,8 @@ class RunMemory:
             return Briefing("")
         from hive_nb.memory import briefing
 
-        place = place_of(self._setup.configuration)
-        given, notes = await _in_thread(briefing.compose, self._memory.finder, place, text, is_asked_for)
+        compose = partial(briefing.compose, self._memory.finder, self._place, text, is_asked_for)
+        given, notes = await _in_thread(compose, limiter=self._one_at_a_time)
         if fresh := [note for note in notes if note.id not in self._given]:
             listed = "; ".join(f'"{one_line(note.text, 100)}" ({note.id})' for note in fresh)
             agent.notice(f"Recalled {counted(len(fresh), 'note')} from memory: {listed}")
@@ -109,7 +116,7 @@ class RunMemory:
 
         def count_uses() -> None:
             if used := judging.used(self._given.values(), self._setup.prompt, event.result):
-                with place_of(self._setup.configuration).shelf(write=True) as shelf:
+                with self._place.shelf(write=True) as shelf:
                     shelf.reinforce(used)
 
         if event.success and not event.result.replayed:
