@@ -8,20 +8,19 @@ import anyio
 from anyio import to_thread
 
 from hive_nb.each.assembly import EachAssembly
+from hive_nb.each.forecast import Forecast
 from hive_nb.each.outcomes import Outcomes
 from hive_nb.engine import events
 from hive_nb.engine.agent import Agent
 from hive_nb.engine.conversation import Turn
 from hive_nb.engine.model import ModelError, ModelUnusable
 from hive_nb.engine.run import Run
-from hive_nb.engine.usage import dollars
 from hive_nb.errors import describe_failure
 from hive_nb.redaction import MASK
 from hive_nb.runner.execution import Execution
 from hive_nb.store.recordings import Take, digest
 from hive_nb.text import counted
 
-ITEMS_BEFORE_A_FORECAST = 5
 ALIKE_FAILURES = 20
 REPORT_SECONDS = 0.1
 _SHOWN = (events.Notice, events.FileSent, events.Progress)
@@ -37,16 +36,17 @@ class EachExecution(Execution):
         self._total = len(assembly.items.index)
         self._first_position: dict[bytes, int] = {}
         self._positions: dict[str, int] = {}
-        self._done = self._failed = self._succeeded = self._asked = 0
+        self._done = self._failed = self._succeeded = 0
         self._first_error: str | None = None
         self._halt: tuple[events.Status, str] | None = None
         self._sources: set[str] = set()
-        self._has_warned = self._has_masked = False
+        self._has_masked = False
+        self._forecast = Forecast(self._total, assembly.settings.budget)
         self._reported_at = 0.0
         assembly.job.tally.keeps_steps = False
 
     async def _work(self, run: Run) -> None:
-        run.emit, self._began = self._hear, monotonic()
+        run.emit = self._hear
         lanes = min(self._each.settings.max_workers, self._total)
         send, receive = anyio.create_memory_object_stream[tuple[int, str, str]](lanes)
 
@@ -118,7 +118,7 @@ class EachExecution(Execution):
         )
         if tape.has_gone_live:
             each.tape.has_gone_live = True
-            self._asked += agent.status != "capped"
+            self._forecast.asked += agent.status != "capped"
             if agent.status in ("done", "capped") and not agent.unapproved:
                 self._keep(tape.take(each.cell, run.id, agent.text if agent.status == "done" else None, item=item))
         self._report()
@@ -142,29 +142,14 @@ class EachExecution(Execution):
         (self._job.emit if isinstance(event, _SHOWN) else self._job.note)(event)
 
     def _report(self, *, is_last: bool = False) -> None:
-        now, result = monotonic(), self._result
-        spent, left = result.cost.total, self._total - self._done
-        projected = seconds_left = None
-        if self._asked >= min(ITEMS_BEFORE_A_FORECAST, self._total) and self._asked:
-            # What is left repeats itself as often as what was seen, and earlier runs have done their share of it.
-            distinct = left * len(self._first_position) / max(self._done, len(self._first_position))
-            to_ask = max(0.0, distinct - self._each.recorded.unread)
-            projected = None if spent is None else spent + spent / self._asked * to_ask
-            seconds_left = (now - self._began) / self._asked * to_ask
-        budget = self._each.settings.budget
-        if projected and projected > 1.2 * budget and not (self._has_warned or is_last):
-            self._has_warned = True
-            self._each.warn(
-                f"At this rate the {counted(self._total, 'item')} will cost about {dollars(projected)}, and the run "
-                f"will stop at its budget of {dollars(budget)}. Finished items are kept: raise --budget and run again."
-            )
+        now, result, forecast = monotonic(), self._result, self._forecast
+        forecast.update(result.cost.total, self._done, len(self._first_position), self._each.recorded.unread)
+        if not is_last and (warning := forecast.new_warning()):
+            self._each.warn(warning)
         if is_last or now - self._reported_at >= REPORT_SECONDS:
             self._reported_at = now
-            self._job.emit(
-                events.ItemsDone(
-                    self._done, self._failed, self._total, result.usage, result.cost, projected, seconds_left
-                )
-            )
+            counts = self._done, self._failed, self._total
+            self._job.emit(events.ItemsDone(*counts, result.usage, result.cost, forecast.cost, forecast.seconds_left))
 
     async def _conclude(self, run: Run) -> None:
         """However it ended, the finished rows are delivered."""
