@@ -21,7 +21,7 @@ from filelock import FileLock
 
 from hive_nb.store.schema import VERSION
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def lock_for(journal: Path) -> FileLock:
@@ -76,7 +76,7 @@ class Journal:
 
     def append(self, table: str, row: dict[str, Any]) -> None:
         """Written at once, so it survives a killed process. If the disk refuses, it waits for `sync`."""
-        record = f"{table} {row['id']} {_encode(row)}".encode(errors="replace")
+        record = f"{table} {row['id']} {to_json(row)}".encode(errors="replace")
         with self._guard:
             self._unwritten.append(b"%08x %s\n" % (zlib.crc32(record), record))
             try:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import itertools
 import json
-from datetime import UTC, datetime, timedelta
-from time import monotonic
+from datetime import UTC, datetime
+from functools import lru_cache
+from time import monotonic, time
 from typing import Any
 
 from hive_nb.engine import events
 from hive_nb.engine.conversation import Conversation, Turn
 from hive_nb.engine.result import Result
 from hive_nb.redaction import Redactor
-from hive_nb.store.journal import Journal
+from hive_nb.store.journal import Journal, to_json
 from hive_nb.store.sessions import message_row
 
 
@@ -110,11 +111,17 @@ class Recorder:
         """A model's own JSON, safe to store: no secret, and no NaN, which would stop the journal being read."""
         if not value:
             return value
-        text = json.dumps(value, ensure_ascii=False)
+        text = to_json(value)
         if self._redact(text) == text and "NaN" not in text and "Infinity" not in text:
             return value
         return self._redact.nested(json.loads(text, parse_constant=str))
 
 
 def _ago(seconds: float) -> str:
-    return (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
+    second, microseconds = divmod(round((time() - seconds) * 1e6), 1_000_000)
+    return f"{_up_to_the_second(second)}.{microseconds:06}+00:00"
+
+
+@lru_cache(maxsize=16)
+def _up_to_the_second(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat().removesuffix("+00:00")
