@@ -10,6 +10,8 @@ import threading
 
 import httptools
 
+from benchmarks.peers.work import slow_prompts
+
 _TICKET = re.compile(rb"<ticket (\d+): (\d+) tools, (\d+) ms, (\d+) chunks>")
 _SUM = re.compile(rb"sum=(\d+);")
 _STREAMS = re.compile(rb'"stream": ?true')
@@ -45,7 +47,7 @@ class _Connection(asyncio.Protocol):
         arrived = loop.time()
         self._body.clear()
         self._server.requests += 1
-        wait, *reply = _as_coordinator(request) if b"Delegate:" in request else _as_agent(request)
+        wait, *reply = _as_coordinator(request) if b"<delegate " in request else _as_agent(request)
         loop.call_at(arrived + wait, self._send, _stream(*reply) if _STREAMS.search(request) else _whole(*reply))
 
     def _send(self, response):
@@ -67,11 +69,11 @@ def _as_agent(request):
 
 
 def _as_coordinator(request):
-    """Hive's coordinator gives each line of its prompt to a worker."""
+    """Hive's coordinator gives its workers the prompts that the other contestants are given directly."""
     messages = json.loads(request)["messages"]
     if reports := sum(message["role"] == "tool" for message in messages):
         return 0, f"{reports} reports", 1, []
-    tasks = messages[-1]["content"].partition("Delegate:\n")[2].split("\n")
+    tasks = slow_prompts(int(re.search(rb"<delegate (\d+) tickets>", request)[1]))
     return 0, "", 0, [_call(n, f"call_{n}", "agent", role="general", task=task) for n, task in enumerate(tasks)]
 
 

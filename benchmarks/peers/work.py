@@ -24,6 +24,10 @@ def prompt(ticket, tools=0, wait_ms=0, chunks=1):
     return f"Why did revenue fall? <ticket {ticket}: {tools} tools, {wait_ms} ms, {chunks} chunks>"
 
 
+def slow_prompts(count):
+    return [prompt(n, TOOLS_AN_AGENT, WAIT_MS) for n in range(count)]
+
+
 def cold(contestant, _):
     assert contestant.ask(prompt(1)) == "t1;"
 
@@ -39,7 +43,7 @@ def turns(contestant, count):
 
 
 def agents(contestant, count):
-    answers = contestant.ask_all([prompt(n, TOOLS_AN_AGENT, WAIT_MS) for n in range(count)], [add], count)
+    answers = contestant.ask_all(slow_prompts(count), [add], count)
     assert answers == [f"t{n};" for n in range(count)]
 
 

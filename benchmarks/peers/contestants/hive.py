@@ -21,7 +21,7 @@ def ask_all(prompts, tools, at_once):
         frame = hive.map("Answer the ticket.", prompts)
         assert (frame.hive_cost > 0).all()
         return frame.answer.tolist()
-    result = _run("\n".join(["Delegate:", *prompts]), tools)
+    result = _run(f"Why did revenue fall? <delegate {len(prompts)} tickets>", tools)
     assert result.text == f"{len(prompts)} reports", result.text
     last_words = {step.agent: step.text for step in result.steps}
     return [last_words[f"w{number}"] for number in range(1, len(prompts) + 1)]
