@@ -15,5 +15,5 @@ def swarm(hive: Hive, words: list[str]) -> int:
     request = flags.parse(words)
     if launch := commands.carry_out(hive, request):
         with launch.swarm() as team:
-            return show_run(partial(team.run, launch.goal, epic=launch.epic or None), request.json, request.quiet)
+            return show_run(partial(team.run, launch.goal, **launch.options), request.json, request.quiet)
     return 0

@@ -3,7 +3,7 @@
 launch = carry_out(hive, flags.parse(words))
 if launch:
     with launch.swarm() as swarm:
-        swarm.run(launch.goal, epic=launch.epic or None)
+        swarm.run(launch.goal, **launch.options)
 """
 
 from __future__ import annotations
@@ -17,18 +17,16 @@ from typing import TYPE_CHECKING, Any
 
 from hive_nb import __version__
 from hive_nb.board import reports
+from hive_nb.board.board import Board
 from hive_nb.errors import HiveError
 from hive_nb.runner import keyboard
 from hive_nb.swarm import checks, scaffolding, session_reports, terminal
 from hive_nb.swarm.flags import HELP, Request
 from hive_nb.swarm.launching import Launch
-from hive_nb.swarm.plan import Plan
 from hive_nb.swarm.repositories import swarm_root
-from hive_nb.swarm.swarm import Swarm
 from hive_nb.text import counted, printable
 
 if TYPE_CHECKING:
-    from hive_nb.board.board import Board
     from hive_nb.hive import Hive
 
 
@@ -39,14 +37,15 @@ def carry_out(hive: Hive, request: Request) -> Launch | None:
         return None
     configuration = hive.configuration(request.folder)
     is_named = configuration.settings.project and request.folder == Path()
-    command = _Command(hive, swarm_root(configuration.project if is_named else configuration.cwd), request)
+    root = swarm_root(configuration.project if is_named else configuration.cwd)
+    command = _Command(hive, root, Board(configuration.db, str(configuration.project)), request)
     launch: Launch | None = getattr(command, request.command.replace("-", "_"))()
     return launch
 
 
 class _Command:
-    def __init__(self, hive: Hive, root: Path, request: Request) -> None:
-        self._hive, self._root, self._request = hive, root, request
+    def __init__(self, hive: Hive, root: Path, board: Board, request: Request) -> None:
+        self._hive, self._root, self._board, self._request = hive, root, board, request
 
     def init(self) -> None:
         changes = scaffolding.scaffold(
@@ -63,15 +62,14 @@ class _Command:
     upgrade = init
 
     def status(self) -> None:
-        board = self._board()
         if self._request.json:
-            self._print(checks.status(self._root, board))
+            self._print(checks.status(self._root, self._board))
         else:
-            self._print(None, checks.status_in_words(self._root, board))
-        self._advise_if_empty(board)
+            self._print(None, checks.status_in_words(self._root, self._board))
+        self._advise_if_empty()
 
     def validate(self) -> None:
-        findings = checks.validate(self._root, self._board(), lambda: Launch(self._hive, self._root, self._request))
+        findings = checks.validate(self._root, self._board, lambda: Launch(self._hive, self._root, self._request))
         errors = [finding.text for finding in findings if finding.level == "error"]
         value = {"valid": not errors, "findings": [finding._asdict() for finding in findings]}
         self._print(value, *(f"{level:9}{text}" for level, text in findings))
@@ -79,16 +77,16 @@ class _Command:
             raise HiveError(f"Validation found {counted(len(errors), 'error')}. {errors[0]}")
 
     def board(self) -> None:
-        overview = reports.overview(self._board(), self._request.epic or None)
+        overview = reports.overview(self._board, self._request.epic or None)
         self._print({"overview": overview}, overview)
 
     def health(self) -> None:
-        findings = reports.health(self._board())
+        findings = reports.health(self._board)
         self._print(findings, *(findings or ["Nothing on the board needs attention."]))
 
     def session_report(self) -> None:
         make = session_reports.compose if self._request.dry_run else session_reports.append
-        report = make(self._root, self._board(), self._hive.redactor()(self._request.text))
+        report = make(self._root, self._board, self._hive.redactor()(self._request.text))
         counts = f"{counted(len(report['changes']), 'change')}, {counted(len(report['blockers']), 'blocker')}"
         verb = "Would add" if self._request.dry_run else "Added"
         self._print(report, f"{verb} to {session_reports.FILE} ({counts}): {report['summary']}")
@@ -100,37 +98,39 @@ class _Command:
             self._print(description, *_in_words(description), "This was a dry run: nothing was started.")
             return None
         launch.check()
-        if launch.epic:
-            self._board().get(launch.epic)
-        self._advise_if_empty(self._board())
+        self._advise_if_empty()
         if not request.yes and _in_a_terminal():
             print(printable("\n".join(_in_words(description))))
-            if input("Launch? [Y/n] ").strip().lower() not in ("", "y", "yes"):
+            if not _agrees():
                 raise HiveError("Nothing was started.")
+        is_talking = _in_a_terminal() and not request.json
         if request.tmux:
-            shows_it = terminal.show(
-                self._hive, terminal.Layout(launch.plan.session, launch.panes(), request.tmux_socket)
-            )
-            started = f"Started {counted(len(launch.plan.agents), 'agent')}, each in a pane."
-            self._print(
-                description | {"attach": shows_it}, started + f" To watch: {shlex.join(shows_it)}" * bool(shows_it)
-            )
-            if shows_it and _in_a_terminal() and not request.json:
-                subprocess.run(shows_it)
-        elif request.queen_only and launch.plan.agents[0].cli != "hive" and _in_a_terminal() and not request.json:
-            terminal.run_here(*launch.panes())
-        else:
-            return launch
-        return None
+            self._open_panes(launch, attach=is_talking)
+            return None
+        if request.queen_only:
+            is_interactive = is_talking and launch.plan.agents[0].cli != "hive"
+            launch.lead_bees_elsewhere(self._board, even_if_absent=is_interactive)
+            if is_interactive:
+                terminal.run_here(*launch.panes())
+                return None
+        return launch
 
-    def _board(self) -> Board:
-        return Swarm(self._hive, Plan(self._root, self._root.name, ())).board
+    def _open_panes(self, launch: Launch, *, attach: bool) -> None:
+        layout = terminal.Layout(launch.plan.session, launch.panes(), self._request.tmux_socket)
+        command = terminal.show(self._hive, layout)
+        agents = [{"name": pane.name, "folder": str(pane.folder)} for pane in layout.panes]
+        self._print(
+            {"session": layout.session, "agents": agents, "attach": command},
+            f"Started {counted(len(agents), 'agent')}." + f" To watch them: {shlex.join(command)}" * bool(command),
+        )
+        if command and attach:
+            subprocess.run(command)
 
     def _print(self, as_json: Any, *lines: str) -> None:
         print(json.dumps(as_json) if self._request.json else printable("\n".join(lines)), flush=True)
 
-    def _advise_if_empty(self, board: Board) -> None:
-        if (advice := checks.beads_advice(self._root)) and not board.tasks():
+    def _advise_if_empty(self) -> None:
+        if (advice := checks.beads_advice(self._root)) and not self._board.tasks(limit=1):
             self._advise(advice)
 
     def _advise(self, advice: str) -> None:
@@ -140,6 +140,13 @@ class _Command:
 
 def _in_a_terminal() -> bool:
     return keyboard.someone_is_there() and sys.stdout.isatty()
+
+
+def _agrees() -> bool:
+    try:
+        return input("Launch? [Y/n] ").strip().lower() in ("", "y", "yes")
+    except EOFError:
+        return False
 
 
 def _in_words(description: dict[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +16,16 @@ from hive_nb.coding_clis.launch import headless_command
 from hive_nb.errors import HiveError
 from hive_nb.providers.endpoint import shown
 from hive_nb.swarm import backend, terminal
+from hive_nb.swarm.colony import Colony, folder_for
 from hive_nb.swarm.conf import read_conf
 from hive_nb.swarm.flags import Request
+from hive_nb.swarm.plan import QUEEN, AgentPlan
 from hive_nb.swarm.planning import Planner
 from hive_nb.swarm.repositories import find_repositories
 from hive_nb.swarm.swarm import Swarm
 
 if TYPE_CHECKING:
+    from hive_nb.board.board import Board
     from hive_nb.hive import Hive
 
 
@@ -30,20 +34,36 @@ class Launch:
 
     def __init__(self, hive: Hive, root: Path, request: Request) -> None:
         self._hive, self.request, self._conf = hive, request, read_conf(root)
-        self._configuration = hive.configuration(root)
+        self._configuration = hive.configuration(request.folder)
         planner, model = Planner(root, request, self._conf), self._configuration.settings.model
         self._as_written = planner.plan()
         self._needing_trust = sorted(planner.needing_trust)
         self.plan = backend.with_hives_models(self._as_written, model)
         self._backend = backend.hives_settings(self.plan, model)
         self.goal, self.epic = request.text, request.epic
+        self._bees_elsewhere = planner.bee_names() if request.queen_only else ()
+        self._team = self.plan
 
     @contextmanager
     def swarm(self) -> Iterator[Swarm]:
-        """Start its run inside the block, where the budget, proxy and region are in force."""
-        budget = {} if self.request.budget is None else {"budget": self.request.budget}
-        with self._hive.overlaid(self._backend | budget, self.plan.environment):
-            yield Swarm(self._hive, self.plan)
+        """Start its run inside the block, where the project, budget, proxy and region are in force."""
+        settings: dict[str, Any] = {"project": str(self._configuration.project), **self._backend}
+        if self.request.budget is not None:
+            settings["budget"] = self.request.budget
+        with self._hive.overlaid(settings, self.plan.environment):
+            yield Swarm(self._hive, self._team)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For the swarm's `run` or `request`, after the goal."""
+        return {"epic": self.epic or None, "only": None if self._team is self.plan else QUEEN}
+
+    def lead_bees_elsewhere(self, board: Board, *, even_if_absent: bool) -> None:
+        """For `--queen-only`. With no bees to lead, a Queen whom nobody can talk to plans, verifies and ends."""
+        root = self.plan.root
+        colony = Colony(board, root, folder_for(self._configuration.home, root), self._bees_elsewhere)
+        if bees := colony.bees if even_if_absent else colony.present_bees():
+            self._team = replace(self.plan, agents=(*self.plan.agents, *map(AgentPlan, bees)))
 
     def describe(self) -> dict[str, Any]:
         """What would be started. It holds no key."""
@@ -118,6 +138,7 @@ class Launch:
     def panes(self) -> list[terminal.Pane]:
         """Makes the agents' worktrees."""
         with self.swarm() as swarm:
+            swarm.aim_at(self.goal, self.epic or None)
             panes = [
                 terminal.pane_for(self._hive, swarm, self.plan, agent, self.goal, self.epic)
                 for agent in self.plan.agents

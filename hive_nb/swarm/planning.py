@@ -53,8 +53,7 @@ class Planner:
         if request.queen_only or (not request.no_queen and self._first("CONF_QUEEN").one_of(_YES + _NO, "1") in _YES):
             names.append(QUEEN)
         if not request.queen_only:
-            bees = int(self._first("--bees", "CONF_BEES").one_of(("2", "3", "4", "5"), "3"))
-            names += [f"bee-{number}" for number in range(1, bees + 1)]
+            names += self.bee_names()
         if request.cli_cmd and self._default_cli == "hive":
             raise HiveError("--cli-cmd replaces a coding CLI's program. Say which with --cli claude, codex or cursor.")
         return Plan(
@@ -64,6 +63,10 @@ class Planner:
             self._first("--approval-mode", "CONF_APPROVAL_MODE").one_of(get_args(Approval), "auto"),
             self._environment(),
         )
+
+    def bee_names(self) -> tuple[str, ...]:
+        count = int(self._first("--bees", "CONF_BEES").one_of(("2", "3", "4", "5"), "3"))
+        return tuple(f"bee-{number}" for number in range(1, count + 1))
 
     def _first(self, *sources: str) -> _Given:
         for source in sources:

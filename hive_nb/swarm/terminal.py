@@ -53,8 +53,7 @@ def pane_for(hive: Hive, swarm: Swarm, plan: Plan, agent: AgentPlan, goal: str, 
         environment = _hives_environment(hive, plan)
     else:
         launch = swarm.launch_of(agent)
-        scope = f"Work only on the epic {epic}." if epic else ""
-        command = interactive_command(launch, swarm.opening_prompt(agent.name, f"{goal}\n\n{scope}".strip()))
+        command = interactive_command(launch, swarm.opening_prompt(agent.name, goal))
         environment = child_environment(launch)
     return Pane(agent.name, title, swarm.folder_of(agent.name), command, environment)
 
