@@ -49,7 +49,7 @@ class _Socket(asyncio.Protocol, httpcore.AsyncNetworkStream):
         self._unsent: list[bytes] = []
         self._unread = bytearray()
         self._news = asyncio.Event()
-        self._is_lost = False
+        self._has_ended = self._is_lost = False
         self._error: Exception | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -61,8 +61,12 @@ class _Socket(asyncio.Protocol, httpcore.AsyncNetworkStream):
         if len(self._unread) > _MOST_UNREAD_BYTES:
             self._transport.pause_reading()
 
+    def eof_received(self) -> None:
+        self._has_ended = True  # `connection_lost` comes a turn of the loop later, when a request may have been sent.
+
     def connection_lost(self, exc: Exception | None) -> None:
-        self._is_lost, self._error = True, exc
+        self._has_ended = self._is_lost = True
+        self._error = exc
         self._news.set()
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
@@ -95,7 +99,7 @@ class _Socket(asyncio.Protocol, httpcore.AsyncNetworkStream):
         return self
 
     def get_extra_info(self, info: str) -> Any:
-        return bool(self._unread or self._is_lost) if info == "is_readable" else None
+        return bool(self._unread or self._has_ended) if info == "is_readable" else None
 
     async def aclose(self) -> None:
         self.abort()

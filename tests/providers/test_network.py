@@ -130,7 +130,8 @@ def test_a_connection_that_the_server_closed_meanwhile_costs_no_failed_attempt(h
 
     server.script(Say(calls=[("hang_up", {})]), "fine")
     hive.max_retries = 0
-    assert hive.dispatch("Go").text == "fine"
+    result = hive.dispatch("Go")
+    assert (result.error, result.text) == (None, "fine")
     assert len(accepted) == 2
 
 
