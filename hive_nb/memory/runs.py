@@ -36,6 +36,7 @@ _REMEMBER_PARAMETERS = parameters(
     },
 )
 _RECALL = "Search what was remembered in earlier notebooks. What matches your task is shown to you already."
+_SEARCHES_AT_ONCE = 16  # They share one connection. Fewer delay a large team's start, and more only add threads.
 _in_thread = partial(to_thread.run_sync, abandon_on_cancel=True)
 
 
@@ -44,8 +45,7 @@ class RunMemory:
         self._hooks, self._memory, self._setup = host.hive.hooks, memory, setup
         self._given: dict[str, Note] = {}
         self._hook_id = ""
-        # Searches share one connection, so a thread for each worker would only contend for it.
-        self._one_at_a_time = CapacityLimiter(1)
+        self._searching = CapacityLimiter(_SEARCHES_AT_ONCE)
 
     @cached_property
     def _place(self) -> Place:
@@ -99,7 +99,7 @@ class RunMemory:
         from hive_nb.memory import briefing
 
         compose = partial(briefing.compose, self._memory.finder, self._place, text, is_asked_for)
-        given, notes = await _in_thread(compose, limiter=self._one_at_a_time)
+        given, notes = await _in_thread(compose, limiter=self._searching)
         if fresh := [note for note in notes if note.id not in self._given]:
             listed = "; ".join(f'"{one_line(note.text, 100)}" ({note.id})' for note in fresh)
             agent.notice(f"Recalled {counted(len(fresh), 'note')} from memory: {listed}")

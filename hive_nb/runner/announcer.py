@@ -34,7 +34,9 @@ class Announcer:
         who = {"agent": agent.agent, "role": agent.role} if agent else {}
         for name, fields in _announcements(event):
             if name in self._hooks and (not name.startswith("worker:") or (agent and agent.parent)):
-                self._send.send_nowait((name, self._common | who | fields))
+                # A copy, so that no hook can change the conversation.
+                own = {"arguments": deepcopy(fields["arguments"])} if "arguments" in fields else {}
+                self._send.send_nowait((name, self._common | who | fields | own))
 
     async def serve(self) -> None:
         """Until `close`, and everything before it is told."""
@@ -74,11 +76,11 @@ def _announcements(event: events.Event) -> Iterator[Announcement]:
         case events.MessageAdded(_, message) if message.reasoning:
             yield from ((name, {"text": message.reasoning}) for name in ("agent:thinking", "worker:reasoning"))
         case events.ToolStarted(_, call):
-            yield "worker:tool-call", {"tool": call.name, "arguments": deepcopy(call.arguments)}
+            yield "worker:tool-call", {"tool": call.name, "arguments": call.arguments}
         case events.ToolFinished(_, call, result, duration):
             fields = {
                 "tool": call.name,
-                "arguments": deepcopy(call.arguments),
+                "arguments": call.arguments,
                 "output": result.text,
                 "duration": duration,
             }
