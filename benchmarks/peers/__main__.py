@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import statistics
 import sys
 import tempfile
 from collections import defaultdict
@@ -21,7 +22,7 @@ def arguments():
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--rounds", type=int, default=5, help="the most for each figure (default 5)")
     parser.add_argument(
-        "--seconds", type=float, default=8, help="no further round once a figure has taken so long (default 8)"
+        "--seconds", type=float, default=6, help="no further round once a figure has taken so long (default 6)"
     )
     return parser.parse_args()
 
@@ -57,11 +58,14 @@ def main():
     options = arguments()
     rows = [ROWS[name] for name in options.rows]
     with tempfile.TemporaryDirectory() as folder:
-        outcomes = measure(Bench(Path(folder).resolve()), dict.fromkeys(row.work for row in rows), options)
+        bench = Bench(Path(folder).resolve())
+        outcomes = measure(bench, dict.fromkeys(row.work for row in rows), options)
+        loading = statistics.median(bench.seconds_to_load_the_extension() for _ in range(options.rounds))
     print(table(rows, options.contestants, outcomes))
     packages = dict.fromkeys(CONTESTANTS[name].distribution for name in options.contestants)
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
     print(f"\nPython {platform.python_version()} on {os.cpu_count()} cores, with {versions}.")
+    print(f"`%load_ext hive_nb` takes {loading * 1e3:.0f} ms.")
     return any(isinstance(outcome, Failed) for outcome in outcomes.values())
 
 

@@ -33,6 +33,14 @@ hive.memory.import_(sys.argv[1])
 assert len(hive.memory.list()) == int(sys.argv[2])
 ask(prompt(0))
 """
+_LOAD_EXT = """
+import time
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+start = time.perf_counter()
+shell.run_line_magic("load_ext", "hive_nb")
+print(time.perf_counter() - start)
+"""
 
 
 class Failed(Exception):
@@ -91,6 +99,9 @@ class Bench:
             finally:
                 deadline.cancel()
 
+    def seconds_to_load_the_extension(self):
+        return float(self._in_used_home(_LOAD_EXT))
+
     def _watch(self, child, started, *, is_warmed):
         earlier_cpu, server_cpu = 0, time.process_time()
         if is_warmed:
@@ -111,9 +122,11 @@ class Bench:
         file.write_text(
             "text\n" + "".join(f"The {subject} of shop s{n} is kept in ledger l{n}.\n" for n, subject in pairs)
         )
+        self._in_used_home(_REMEMBER, file, str(MEMORIES))
+
+    def _in_used_home(self, *program):
         environment = self._environment | {"HOME": str(self._used_home)}
-        command = [sys.executable, "-c", _REMEMBER, file, str(MEMORIES)]
-        subprocess.run(command, env=environment, cwd=self._project, check=True)
+        return subprocess.check_output([sys.executable, "-c", *program], env=environment, cwd=self._project)
 
 
 def _figures(child):

@@ -53,7 +53,7 @@ ROWS = {
     "cold": Row("Cold process to first answer", COLD, lambda sample: sample.since_start, "s", 3),
     "chunk": Row(
         f"CPU a streamed chunk, {CHUNKS:,} in a burst",
-        Work("chunks", CHUNKS, 1, 20),
+        Work("chunks", CHUNKS, 1, 15),
         lambda sample: sample.cpu / CHUNKS * 1e6,
         "µs",
         2.5,

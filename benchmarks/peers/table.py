@@ -10,7 +10,8 @@ def table(rows, names, outcomes):
     """`outcomes[work, name]` is a list of samples, or the exception that ended them."""
     head = ["work", *(CONTESTANTS[name].title for name in names), "ratio", "target", "met"]
     body = [_line(row, {name: outcomes[row.work, name] for name in names}) for row in rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, ["---"] * len(head), *body))
+    head, *body = (f"| {' | '.join(cells)} |" for cells in (head, *body))
+    return "\n".join([head, "|---" * (len(names) + 4) + "|", *body])
 
 
 def _line(row, outcomes):
