@@ -24,7 +24,7 @@ from hive_nb.text import clip
 from hive_nb.tools.installed import program_path
 from hive_nb.tools.subtasks import own_program, own_program_environment
 from hive_nb.tools.supervisor import Job, Outcome
-from hive_nb.workspace import confinement, file_changes
+from hive_nb.workspace import confinement, file_changes, orphans
 from hive_nb.workspace.files import ProjectFiles, mask_key_blocks
 
 if TYPE_CHECKING:
@@ -112,10 +112,16 @@ async def _supervised(job: Job) -> Outcome:
             await supervisor.stdin.aclose()
             async for _ in supervisor.stdout:
                 pass
-            await supervisor.wait()
+            if await supervisor.wait():
+                await run_sync(_clear_up, supervisor.pid, job.scratch)
     if not report:
         raise ToolError(f"The command's supervisor failed (exit code {supervisor.returncode}). Tell the user.")
     return Outcome(*json.loads(report))
+
+
+def _clear_up(supervisor: int, scratch: Path) -> None:
+    orphans.end_session(supervisor)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _result(agent: Agent, outcome: Outcome, timeout: float) -> ToolResult:

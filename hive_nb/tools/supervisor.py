@@ -106,7 +106,7 @@ def _run(job: Job, cwd: Path, is_stopped: Callable[[], bool]) -> Outcome:
         stderr=subprocess.STDOUT,
         cwd=cwd,
         env=job.environment,
-        start_new_session=True,
+        process_group=0,  # It stays in this session, where the kernel finds it if this process is killed.
     )
     output = _Output(command)
     deadline = time.monotonic() + job.timeout

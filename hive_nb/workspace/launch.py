@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from hive_nb.workspace import channel, confinement
+from hive_nb.workspace import channel, confinement, orphans
 
 if TYPE_CHECKING:
     from hive_nb.configuration import Configuration
@@ -73,6 +73,7 @@ def _python(program: str, folder: Path) -> tuple[list[str], dict[str, str]]:
 class _Template:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="hive-")).resolve()
+        self._closing = threading.Lock()
         self.control, theirs = socket.socketpair()
         argv, environment = _python(_TEMPLATE, self.folder)
         # Only installed code is imported here, and without its cached bytecode every start would be slow.
@@ -89,6 +90,8 @@ class _Template:
             )
 
     def close(self) -> None:
+        if not self._closing.acquire(blocking=False):  # Once only: afterwards its number may be another's.
+            return
         self.control.close()
         self.process.terminate()
         try:
@@ -96,6 +99,8 @@ class _Template:
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
+        if self.process.returncode:
+            orphans.end_session(self.process.pid)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -103,6 +108,7 @@ class _Forked:
     confines_itself = True
 
     def __init__(self, template: _Template, link: socket.socket, output: int) -> None:
+        self._template = template
         self.scratch = Path(tempfile.mkdtemp(dir=template.folder))
         self._lifeline, theirs = socket.socketpair()
         with theirs:
@@ -114,10 +120,15 @@ class _Forked:
             self._lifeline.send(b"!")
 
     def end(self) -> int | None:
-        with self._lifeline, contextlib.suppress(OSError, ValueError):
-            self._lifeline.shutdown(socket.SHUT_WR)
-            self._lifeline.settimeout(0.5)  # A template that is still importing will see to it afterwards.
-            return int(self._lifeline.recv(16))
+        try:
+            with self._lifeline:
+                self._lifeline.shutdown(socket.SHUT_WR)
+                self._lifeline.settimeout(0.5)
+                return int(self._lifeline.recv(16))
+        except TimeoutError:
+            pass  # A template that is still importing will see to it afterwards.
+        except (ConnectionError, ValueError):
+            self._template.close()  # It was killed, and can end nothing.
         return None
 
 

@@ -59,7 +59,7 @@ class _Template:
         link, output, lifeline = request.descriptors
         if (pid := os.fork()) == 0:
             try:
-                os.setsid()
+                os.setpgid(0, 0)  # It stays in this session, where the kernel finds it if this process is killed.
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)

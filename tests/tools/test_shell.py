@@ -180,3 +180,17 @@ def test_env_looks_up_programs_and_packages_only(use, monkeypatch):
     ]
     assert "pandas: Python package" in use("env")
     assert "plain names" in use("env", query="../x")
+
+
+def test_a_killed_supervisor_leaves_no_process_or_folder(use, project):
+    def kill_it():
+        wait_until(lambda: len(sleepers(project)) == 2)
+        (supervisor,) = [child for child in psutil.Process().children() if "supervisor" in str(child.cmdline())]
+        folders.append(supervisor.cwd())
+        supervisor.kill()
+
+    folders = []
+    threading.Thread(target=kill_it).start()
+    assert "supervisor failed" in use("bash", command="sleep 61 & sleep 62", dot_files=True, answer=True)
+    wait_until(lambda: not sleepers(project), 5)
+    assert not os.path.lexists(folders[0])

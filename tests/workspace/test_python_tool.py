@@ -202,6 +202,17 @@ def test_runs_leave_no_process_folder_or_descriptor(run):
 
 
 @linux_only
+def test_a_killed_template_leaves_nothing_and_is_replaced(run):
+    def kill_it(request):
+        psutil.Process(int(request.results[0].split()[0])).parent().kill()
+        return python("1")
+
+    ran = run(SPAWN, kill_it)
+    wait_until(lambda: leftovers(ran.said[0]) == ([], False), 5)
+    assert run("6 * 7").said == ["42"]
+
+
+@linux_only
 def test_interrupt_ends_the_code_and_what_it_started(kernel, server):
     server.script(python(SPAWN), python("open(os.environ['TMPDIR'] + '/busy', 'w')\nsum(range(10**12))"))
     request = kernel.start("%hive go")
