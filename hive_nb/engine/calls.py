@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # A token is at least one byte. These bound what providers add around the text.
 REQUEST_OVERHEAD = 600
 MESSAGE_OVERHEAD = 16
+TOOL_OVERHEAD = 64
 IMAGE_TOKENS = 5000
 FASTEST_TOKENS_A_SECOND = 500
 
@@ -41,7 +42,7 @@ class Caller:
         self.model, self._system, self._tools, self._shown = model, system, tools, shown
         self._schema, self.is_answer_due = schema, False
         listing = json.dumps([schema, *((tool.name, tool.description, tool.parameters) for tool in tools)])
-        self._fixed_tokens = REQUEST_OVERHEAD + _size(system) + len(listing)
+        self._fixed_tokens = REQUEST_OVERHEAD + _size(system) + len(listing) + TOOL_OVERHEAD * len(tools)
         self._sent = False
         self._streamed = 0
 
