@@ -35,7 +35,7 @@ def version_of(journal: Path) -> int:
 def read_records(data: bytes) -> Iterator[tuple[str, bytes, str] | None]:
     """(table, id, JSON) for each line, or None for a damaged one."""
     for line in data.split(b"\n"):
-        if line[:9] == b"%08x " % zlib.crc32(line[9:]):
+        if line[:9] == b"%08x " % zlib.crc32(line[9:]) and len(line) > 9:  # The checksum of nothing is zeros.
             table, key, row = line[9:].split(b" ", 2)
             yield table.decode(), key, row.decode()
         elif line:
