@@ -40,3 +40,9 @@ $(VENV)/.installed-%: pyproject.toml labextension/prebuilt/package.json
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
+
+# The real Claude Code and Codex, for the tests that skip without them.
+CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
+.PHONY: clis
+clis:
+	npm install --prefix .clis --no-save --no-package-lock --no-audit --no-fund $(CLIS)

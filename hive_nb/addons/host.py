@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from hive_nb.tools.functions import function_tool
 from hive_nb.tools.people import Channel, Channels
 
 if TYPE_CHECKING:
+    from hive_nb.engine.agent import Agent
     from hive_nb.hive import Hive
     from hive_nb.redaction import Redactor
 
@@ -54,8 +55,10 @@ class AddonHost:
         read_only: bool | None = None,
         max_turns: int | None = None,
         model: str = "",
+        driver: Callable[[Agent], Awaitable[None]] | None = None,
     ) -> None:
-        role = new_role(name, prompt, description, tools, read_only, max_turns, model)
+        """A `driver` does the agent's work in place of a model."""
+        role = replace(new_role(name, prompt, description, tools, read_only, max_turns, model), driver=driver)
         self._put("role", self._registry.roles, name, role, taken=name in BUILT_IN_ROLES)
 
     def add_provider(self, id: str, *, key_variable: str = "", **fields: Any) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+MOST_TURNS = 500
+
 
 class Kind(NamedTuple):
     title: str

@@ -51,7 +51,7 @@ class CliLaunch:
         refuse_bypass(self.command)
         line, redact = " ".join(self.command), Redactor()
         redact.learn(self.environment)
-        if redact(line) != line or "--api-key" in line:
+        if redact(line) != line or re.search("--(api-key|auth-token)", line):
             raise HiveError(f"The command holds a key, which any user of this machine could read. {self.kind.log_in}")
 
     @property
@@ -62,6 +62,10 @@ class CliLaunch:
     def program(self) -> list[str]:
         return list(self.command or [self.kind.program])
 
+    @property
+    def is_cursor_itself(self) -> bool:
+        return self.cli == "cursor" and Path(self.program[0]).stem in ("cursor-agent", "agent")
+
 
 def headless_command(launch: CliLaunch) -> list[str]:
     """The task and the instructions follow on its input, as do all of Codex's settings."""
@@ -69,14 +73,14 @@ def headless_command(launch: CliLaunch) -> list[str]:
         return [*launch.program, "app-server"]
     if launch.cli == "cursor":
         # Other agents that speak the protocol take none of Cursor's flags.
-        is_cursor = Path(launch.program[0]).stem in ("cursor-agent", "agent")
-        return [*launch.program, *_cursor_flags(launch), "acp"] if is_cursor else launch.program
+        return [*launch.program, *_cursor_flags(launch), "acp"] if launch.is_cursor_itself else launch.program
     return [
         *launch.program,
         *_claude_flags(launch),
         # Headless, it would run a repository's hooks and servers without asking whether to trust it.
         "--setting-sources=user",
         "--strict-mcp-config",
+        "--disallowedTools=AskUserQuestion,EnterPlanMode,EnterWorktree",
         "--print",
         "--verbose",
         "--input-format=stream-json",
@@ -100,14 +104,14 @@ def interactive_command(launch: CliLaunch, prompt: str) -> list[str]:
     return [*launch.program, *flags, *(["--", prompt] if prompt else [])]
 
 
-def claude_mode(launch: CliLaunch) -> str:
+def _claude_mode(launch: CliLaunch) -> str:
     return "dontAsk" if launch.read_only else "acceptEdits" if launch.approval == "auto" else "manual"
 
 
 def _claude_flags(launch: CliLaunch) -> list[str]:
     sandbox = {"enabled": True, "failIfUnavailable": False, "autoAllowBashIfSandboxed": launch.approval == "auto"}
     settings = {"sandbox": sandbox}
-    flags = ["--permission-mode", claude_mode(launch), "--settings", json.dumps(settings)]
+    flags = ["--permission-mode", _claude_mode(launch), "--settings", json.dumps(settings)]
     if launch.model:
         flags += ["--model", launch.model]
     # Written with `=`, or these lists would swallow what follows.
@@ -130,7 +134,7 @@ def codex_policy(launch: CliLaunch) -> str:
 
 def codex_settings(launch: CliLaunch, *, use_key: bool = False) -> dict[str, Any]:
     """Its own login is used, unless `use_key` or the environment names another address."""
-    settings: dict[str, Any] = {"approvals_reviewer": "user"}
+    settings: dict[str, Any] = {"approvals_reviewer": "user", "shell_environment_policy.ignore_default_excludes": False}
     for name, server in _servers(launch).items():
         settings[f"mcp_servers.{name}"] = server | {
             "env_vars": ["HIVE_HOME", "PYTHONPATH"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from hive_nb.coding_clis.kinds import MOST_TURNS
 from hive_nb.engine.roles import Role
 
 if TYPE_CHECKING:
@@ -20,4 +21,4 @@ def cli_role(name: str, launch: CliLaunch) -> Role:
         await drive(agent, launch)
 
     model = f"{launch.cli}:{launch.model}" if launch.model else launch.cli
-    return Role(name, launch.kind.title, launch.instructions, (), launch.read_only, model=model, driver=driver)
+    return Role(name, launch.kind.title, launch.instructions, (), launch.read_only, MOST_TURNS, model, driver)

@@ -205,6 +205,9 @@ class Tape:
             or not (tool.repeatable or tool.name in REPEATABLE_TOOLS)
         ):
             self._live_only["in_kernel" if tool.name == "python" else tool.name] = None
+        worker = agent.run.roles.get(str(arguments.get("role"))) if tool.name == "agent" else None
+        if worker and worker.driver:
+            self._live_only[worker.name] = None
         if tool.name == "python":
             self._kept.update(map(str, keep) if isinstance(keep := arguments.get("keep"), list) else ())
             return self._evidence.in_code(str(arguments.get("code")))
