@@ -15,10 +15,12 @@ from hive_nb.board.reading import actor_named, is_bee
 from hive_nb.board.rows import QUEUE_ORDER, READY, UNDER, Rows
 from hive_nb.board.task import Task
 from hive_nb.errors import HiveError
+from hive_nb.store.schema import refuse_sqlite
 from hive_nb.text import one_line
 
 if TYPE_CHECKING:
     from hive_nb.board.files import Imported
+    from hive_nb.configuration import Configuration
 
 DEFAULT_LEASE, MAX_LEASE = 3600.0, 366 * 86400
 _UP_FOR_GRABS = f"{READY} AND t.assignee IS NULL AND t.type != 'epic' AND {UNDER}"
@@ -169,6 +171,19 @@ class Board(Planning):
         if is_bee(self.actor) and (task.assignee != self.actor or task.is_submitted):
             return self._held(rows, id)
         return task
+
+
+def board_of(configuration: Configuration, actor: str = "user") -> Board:
+    refuse_sqlite(configuration.db)
+    return Board(configuration.db, str(configuration.project), actor)
+
+
+def outside_actor(configuration: Configuration, asked: str | None, default: str) -> str:
+    """For commands and MCP clients. One that was started as a bee stays that bee."""
+    given = configuration.environ.get("BD_ACTOR", "").strip()
+    if is_bee(given) and asked and actor_named(asked) != actor_named(given):
+        raise HiveError(f"BD_ACTOR is {given}, and a bee cannot act as another. Leave the actor out.")
+    return asked or given or default
 
 
 def _unfinished(rows: Rows, id: str) -> Task:

@@ -101,6 +101,7 @@ def as_beads_lists(board: Reading, tasks: list[Task]) -> list[Issue]:
 def _listed(rows: Rows, task: Task) -> Issue:
     issue = {name: value for name, value in task.issue.items() if name not in ("_type", "comments", beads.OURS)}
     issue |= {"status": task.status, "priority": task.priority, "issue_type": task.type}
+    issue |= {"labels": sorted(task.labels)} if task.labels else {}
     issue["dependency_count"] = sum(link.type == "blocks" for link in task.dependencies)
     issue["dependent_count"] = len(rows.dependents(task.id, "blocks"))
     issue["comment_count"] = len(task.issue.get("comments") or ())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,59 +15,40 @@ from hive_nb.text import one_line
 
 
 class Planning(Reading):
-    def add(
-        self,
-        title: str,
-        *,
-        type: str = "task",
-        priority: int | str = 2,
-        parent: str | None = None,
-        after: str | Iterable[str] | None = (),
-        **fields: Any,
-    ) -> str:
-        """Returns its id. `after` names the tasks that block it. The other fields are those of `update`."""
+    def add(self, title: str, **fields: Any) -> str:
+        """Returns its id. The fields are those of `update`, with `after` for the tasks that block it."""
+        return self.ensure(title, again=True, **fields)[0]
+
+    def ensure(self, title: str, *, again: bool = False, **fields: Any) -> tuple[str, bool]:
+        """As `add`, but an unfinished task of that title and parent stands for it, so that a cell can run again.
+
+        Returns the id, and whether the task is new.
+        """
         with self.managing("add tasks", "Report what you found instead.") as rows:
-            blockers = after.replace(",", " ").split() if isinstance(after, str) else after or ()
-            links = [(rows.get(id).id, "blocks") for id in blockers]
-            return _create(rows, title, rows.resolve(parent), links, {"type": type, "priority": priority, **fields})
+            parent = rows.resolve(fields.pop("parent", None))
+            if not again and (twin := _twin(rows, title, parent)):
+                return twin.id, False
+            id = _create(rows, title, parent, {name: fields.pop(name) for name in editing.FIELDS if name in fields})
+            if fields:
+                _update(rows, rows.get(id), fields)
+            return id, True
 
     def report(self, title: str, description: str = "", source: str | None = None) -> str:
         """A discovery made while working on `source`. Anyone may report one."""
         with self.rows(write=True) as rows:
-            fields = {"type": "task", "priority": 2, "description": description, "labels": ["discovered"]}
-            id = _create(rows, title, None, [], fields)
+            id = _create(rows, title, None, {"description": description, "labels": ["discovered"]})
             if source:
                 _depend(rows, id, rows.get(source).id, "relates-to")
             return id
 
     def update(self, id: str, **fields: Any) -> None:
         """Sets title, description, design, acceptance_criteria, notes, type, priority, labels, metadata,
-        estimated_minutes, due_at, defer_until, external_ref, status, assignee or parent. None clears a field."""
+        estimated_minutes, due_at, defer_until, external_ref, status, assignee or parent. None clears a field.
+
+        `after` adds tasks that block it.
+        """
         with self.managing("change tasks", "Comment on it instead.") as rows:
-            task = rows.get(id)
-            issue = copy.deepcopy(task.issue)
-            if "parent" in fields and (parent := rows.resolve(fields.pop("parent"))) != task.parent:
-                if parent:
-                    editing.link(rows, issue, parent, PARENT)
-                else:
-                    editing.unlink(rows, issue, task.parent or "")
-            before = copy.deepcopy(issue)
-            status = beads.one_of(fields.pop("status"), beads.STATUSES, "status") if "status" in fields else None
-            # Reopened work belongs to nobody, or its last bee would have two tasks.
-            assignee = None if status == "open" != task.status else task.assignee
-            assignee = actor_named(named) if (named := fields.pop("assignee", assignee)) else None
-            if assignee != task.assignee and status is None and task.status == "in_progress":
-                status = "open"
-            if (status := status or task.status) != task.status or assignee != task.assignee:
-                if status not in beads.FINISHED:
-                    refuse_second_task(rows, assignee, task)
-                editing.set_status(rows, issue, status, assignee)
-            editing.set_fields(issue, fields)
-            changed = [name for name in {**before, **issue} if before.get(name) != issue.get(name)]
-            if changed:
-                shown = (name for name in changed if name not in (beads.OURS, "started_at", "closed_at"))
-                detail = "; ".join(f"{name}: {_brief(before.get(name))} → {_brief(issue.get(name))}" for name in shown)
-                rows.change(issue, "updated", detail)
+            _update(rows, rows.get(id), fields)
 
     def depend(self, id: str, on: str, type: str = "blocks") -> None:
         """`id` waits for `on`, or is only linked to it, by the type. A cycle is refused."""
@@ -129,15 +108,56 @@ def refuse_second_task(rows: Rows, assignee: str | None, task: Task) -> None:
         raise HiveError(f"{assignee} already has {others[0]}, and a bee has one task at a time. Finish or release it.")
 
 
-def _create(rows: Rows, title: str, parent: str | None, links: list[tuple[str, str]], fields: dict[str, Any]) -> str:
+def _create(rows: Rows, title: str, parent: str | None, fields: dict[str, Any]) -> str:
     id = editing.new_id(rows, title, parent)
     issue = {"_type": "issue", "id": id, "title": title, "status": "open"}
-    editing.set_fields(issue, {"title": title, **fields})
+    editing.set_fields(issue, {"title": title, "priority": 2, "type": "task", **fields})
     issue |= {"created_at": beads.stamp(rows.now), "created_by": rows.actor}
     rows.change(issue, "created", issue.get("title", ""))
-    for target, type in [(parent, PARENT), *links] if parent else links:
-        editing.link(rows, issue, target, type)
+    if parent:
+        editing.link(rows, issue, parent, PARENT)
     return id
+
+
+def _update(rows: Rows, task: Task, fields: dict[str, Any]) -> None:
+    issue = task.issue
+    if "parent" in fields and (parent := rows.resolve(fields.pop("parent"))) != task.parent:
+        if parent:
+            editing.link(rows, issue, parent, PARENT)
+        else:
+            editing.unlink(rows, issue, task.parent or "")
+    after = fields.pop("after", None) or ()
+    for blocker in filter(str.strip, after.split(",")) if isinstance(after, str) else after:
+        editing.link(rows, issue, rows.get(blocker).id, "blocks")
+    before = dict(issue)
+    _move(rows, task, fields)
+    editing.set_fields(issue, fields)
+    if changed := [name for name in before | issue if before.get(name) != issue.get(name)]:
+        shown = (name for name in changed if name not in (beads.OURS, "started_at", "closed_at"))
+        detail = "; ".join(f"{name}: {_brief(before.get(name))} → {_brief(issue.get(name))}" for name in shown)
+        rows.change(issue, "updated", detail)
+
+
+def _move(rows: Rows, task: Task, fields: dict[str, Any]) -> None:
+    """Takes the status and the assignee out of the fields, and sets them."""
+    status = fields.pop("status", None)
+    status = status and beads.one_of(status, (*beads.STATUSES, "submitted"), "status")
+    # Reopened work belongs to nobody, or its last bee would have two tasks.
+    named = fields.pop("assignee", None if status == "open" != task.status else task.assignee)
+    assignee = actor_named(named) if named else None
+    present = "submitted" if task.is_submitted else task.status
+    status = status or ("open" if task.status == "in_progress" and assignee != task.assignee else present)
+    if (status, assignee) == (present, task.assignee):
+        return
+    if status not in (*beads.FINISHED, "submitted"):
+        refuse_second_task(rows, assignee, task)
+    editing.set_status(rows, task.issue, "in_progress" if status == "submitted" else status, assignee)
+    editing.set_ours(task.issue, submitted_at=status == "submitted" and beads.stamp(rows.now))
+
+
+def _twin(rows: Rows, title: str, parent: str | None) -> Task | None:
+    same = f"t.title = :title AND t.parent IS :parent AND {UNFINISHED}"
+    return next(iter(rows.select(same, limit=1, title=" ".join(str(title).split()), parent=parent)), None)
 
 
 def _depend(rows: Rows, id: str, on: str, type: str) -> None:

@@ -37,7 +37,8 @@ def actor_named(name: str) -> str:
 
 class Reading:
     def __init__(self, database: Path, project: str, actor: str = "user") -> None:
-        self.database, self.project, self.actor = Path(database), str(project), actor_named(actor)
+        self.database, self.actor = Path(database), actor_named(actor)
+        self.project = str(project).encode(errors="backslashreplace").decode()
 
     def __repr__(self) -> str:
         return f"<Board of {self.project}, as {self.actor}>"

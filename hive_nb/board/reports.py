@@ -48,6 +48,14 @@ class Summary:
     def progress(self) -> str:
         return f"{self.counts['finished']:,} of {counted(self.counts.total(), 'task')} finished"
 
+    def as_json(self) -> dict[str, object]:
+        return {
+            "counts": dict(self.counts),
+            "epics": [{"id": epic.id, "finished": done, "children": total} for epic, done, total in self.epics],
+            "critical_path": self.critical_path,
+            "free_pick": self.free_pick and self.free_pick._asdict(),
+        }
+
 
 def summarise(board: Reading, under: str | None = None) -> Summary:
     with board.rows() as rows:
@@ -182,7 +190,8 @@ def _findings(rows: Rows) -> Iterator[str]:
     )
     yield from found(
         f"{UNFINISHED} AND id IN (SELECT task FROM links l WHERE project = :project AND type IN "
-        f"{(*BLOCKING, PARENT, WAITS)} AND NOT EXISTS (SELECT 1 FROM tasks WHERE project = :project AND id = l.target))",
+        f"{(*BLOCKING, PARENT, WAITS)} "
+        "AND NOT EXISTS (SELECT 1 FROM tasks WHERE project = :project AND id = l.target))",
         "Linked to a task that is not on this board, which holds nothing back",
     )
 

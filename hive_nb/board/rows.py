@@ -67,11 +67,14 @@ class Rows:
         return next(iter(self.select("t.id = :id", id=id)), None)
 
     def get(self, id: str) -> Task:
-        """Also by an id in another case, or without its prefix, if only one task fits."""
+        """Also by an id in another case or without its prefix, or by title, if only one task fits."""
         if task := self.find(id := printable(str(id)).strip()):
             return task
         alike = self.select("lower(substr('-' || t.id, -length(:id) - 1)) = lower('-' || :id)", "t.id", 2, id=id)
-        if len(alike) != 1:
+        alike = alike or self.select("t.title = :id", "t.id", 2, id=id)
+        if len(alike) > 1:
+            raise HiveError(f"{id!r} fits {alike[0].id} and {alike[1].id}. Give the whole id.")
+        if not alike:
             raise HiveError(f"There is no task {id!r} on this project's board. List the tasks to see their ids.")
         return alike[0]
 
@@ -167,7 +170,7 @@ class Rows:
     def events(self, id: str | None, limit: int) -> list[Event]:
         """The latest ones, oldest first."""
         found = self.query(
-            f"SELECT at, task, actor, event, detail FROM history WHERE {'task = :id AND ' if id else '+'}"
+            f"SELECT created_at, task, actor, event, detail FROM history WHERE {'task = :id AND ' if id else '+'}"
             "project = :project ORDER BY number DESC LIMIT :limit",
             id=id,
             limit=limit or -1,

@@ -12,6 +12,7 @@ from typing import Any
 
 from hive_nb import __version__
 from hive_nb.cli import serving
+from hive_nb.cli.board import board
 from hive_nb.cli.running import show_run
 from hive_nb.cli.swarm import swarm
 from hive_nb.errors import HiveError
@@ -62,8 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     command(doctor)
     command(trust).add_argument("--yes", action="store_true", help="Do not ask.")
     serving.add_options(command(serving.serve), command(serving.mcp))
-    # It has a parser of its own, so to this one none of its words is an option.
-    command(swarm, add_help=False, prefix_chars="\0").add_argument("words", nargs=argparse.REMAINDER)
+    # Each has a parser of its own, so to this one none of its words is an option.
+    for function in (board, swarm):
+        command(function, add_help=False, prefix_chars="\0").add_argument("words", nargs=argparse.REMAINDER)
     return parser
 
 

@@ -9,6 +9,7 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 
 from hive_nb.errors import HiveError, describe_failure
 from hive_nb.hive import current
+from hive_nb.notebook.board_magics import BoardMagics
 from hive_nb.notebook.cell_log import KernelCells
 from hive_nb.notebook.completion import matcher_for
 from hive_nb.notebook.memory_magics import MemoryMagics
@@ -148,5 +149,5 @@ def install(shell: Any) -> None:
         shell.configurables.append(current())
         shell.input_transformers_cleanup.insert(0, keep_prompts_literal)
         shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
-    shell.register_magics(magics, MemoryMagics, ScheduleMagics, SessionMagics, SwarmMagics)
+    shell.register_magics(magics, BoardMagics, MemoryMagics, ScheduleMagics, SessionMagics, SwarmMagics)
     shell.register_magic_function(magics.hive, "line_cell", "hive_nb")

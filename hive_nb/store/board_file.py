@@ -8,11 +8,21 @@ from __future__ import annotations
 from sqlite3 import Connection
 from typing import ClassVar
 
-from hive_nb.store.mirrored_file import AS_TIME, MirroredFile
+from hive_nb.store.mirrored_file import MirroredFile, json_row
+
+_MIRRORED_COLUMNS = (
+    *("project", "id", "title", "status", "priority", "type", "assignee", "parent", "is_submitted", "is_work"),
+    *("is_held", "created_at", "updated_at", "defer_until", "lease_until", "line"),
+)
+# A change is logged under the task's id, a line break, which no id holds, and its project.
+_CHANGED = (
+    "(SELECT substr(id, 1, instr(id, char(10)) - 1) AS task_id, substr(id, instr(id, char(10)) + 1) AS place "
+    "FROM changes WHERE revision > ?)"
+)
 
 
 def _log_change(project: str, id: str) -> str:
-    key = f"json_array({project}, {id})"
+    key = f"{id} || char(10) || {project}"
     return f"DELETE FROM changes WHERE id = {key}; INSERT INTO changes (id) VALUES ({key});"
 
 
@@ -30,8 +40,8 @@ class BoardFile(MirroredFile):
         "CREATE TABLE links (project TEXT, task TEXT, type TEXT, target TEXT, any_child INT, "
         "PRIMARY KEY (project, task, type, target)) WITHOUT ROWID",
         "CREATE INDEX by_target ON links (project, target, type)",
-        "CREATE TABLE history (number INTEGER PRIMARY KEY, project TEXT, task TEXT, at REAL, actor TEXT, event TEXT, "
-        "detail TEXT)",
+        "CREATE TABLE history (number INTEGER PRIMARY KEY, project TEXT, task TEXT, created_at REAL, actor TEXT, "
+        "event TEXT, detail TEXT)",
         "CREATE INDEX by_task ON history (project, task)",
         "CREATE TABLE other_lines (project TEXT, key TEXT, line TEXT, UNIQUE (project, key))",
         "CREATE TABLE options (project TEXT, name TEXT, value, PRIMARY KEY (project, name))",
@@ -39,8 +49,12 @@ class BoardFile(MirroredFile):
         f"CREATE TRIGGER task_update AFTER UPDATE ON tasks BEGIN {_log_change('new.project', 'new.id')} END",
         f"CREATE TRIGGER history_insert AFTER INSERT ON history BEGIN {_log_change('new.project', 'new.task')} END",
     )
-    mirror_keys: ClassVar = {}
+    mirror_keys: ClassVar = {"task_lines": "id || chr(10) || project", "task_history": "task_id || chr(10) || project"}
     mirror_revision = "mirrored_board"
 
     def _changed_rows(self, connection: Connection, table: str) -> str:
-        return AS_TIME
+        if table == "task_lines":
+            row = json_row(_MIRRORED_COLUMNS)
+            return f"SELECT {row} FROM {_CHANGED} CROSS JOIN tasks ON project = place AND id = task_id"
+        row = json_row(("project", "task_id", "number", "created_at", "actor", "event", "detail"))
+        return f"SELECT {row} FROM {_CHANGED} CROSS JOIN history ON project = place AND task = task_id"

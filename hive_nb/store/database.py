@@ -16,13 +16,16 @@ from filelock import FileLock, Timeout
 
 from hive_nb.errors import HiveError
 from hive_nb.store import journal as journals
-from hive_nb.store.memory_file import MemoryFile, memory_file
+from hive_nb.store.board_file import BoardFile
+from hive_nb.store.memory_file import MemoryFile
+from hive_nb.store.mirrored_file import MirroredFile
 from hive_nb.store.schema import MIGRATIONS, REWRITTEN_TABLES, VERSION, refuse_sqlite
 from hive_nb.text import one_line
 
 LOCK_SECONDS = 60
 _WRITABLE = "STORAGE_VERSION 'v1.2.0'"
 _BATCH_BYTES = 4_000_000  # DuckDB needs many times this to parse it.
+_BATCH_ROWS = 5000
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -103,12 +106,13 @@ class Database:
         if any(journals.version_of(path) > VERSION for path in files):
             raise self._too_new()
         behind = any(closed or path.stat().st_size > folded.get(path.stem, 0) for path, closed in files.items())
-        memories = memory_file(self._path)
-        revision = None
-        # A fault in that file is reported by whatever uses memory, and must not close the other tables.
-        with suppress(HiveError):
-            revision = memories.revision() if memories.path.exists() else None
-        if not behind and len(applied) == VERSION and revision in (None, _mirrored(connection)):
+        revisions: dict[MirroredFile, int] = {}
+        for original in (MemoryFile.beside(self._path), BoardFile.beside(self._path)):
+            # A fault in such a file is reported by whatever uses it, and must not close the other tables.
+            with suppress(HiveError):
+                revisions |= {original: original.revision()} if original.path.exists() else {}
+        is_current = not behind and len(applied) == VERSION
+        if is_current and all(_mirrored(connection, original) == at for original, at in revisions.items()):
             return
 
         self._attach(connection, _WRITABLE)
@@ -119,8 +123,8 @@ class Database:
                     "INSERT INTO migrations VALUES (?, now())", [name]
                 )
         damaged = _fold(connection, files, folded)
-        if revision:
-            _mirror(connection, memories, revision)
+        for original, revision in revisions.items():
+            _mirror(connection, original, revision)
         connection.execute("COMMIT")
         for path, closed in files.items():
             if closed:
@@ -226,22 +230,25 @@ def _fold(connection: duckdb.DuckDBPyConnection, files: dict[Path, bool], folded
     return damaged
 
 
-def _mirrored(connection: duckdb.DuckDBPyConnection) -> int:
-    [(revision,)] = connection.execute("SELECT coalesce(max(revision), 0) FROM mirrored").fetchall()
+def _mirrored(connection: duckdb.DuckDBPyConnection, original: MirroredFile) -> int:
+    [(revision,)] = connection.execute(f"SELECT coalesce(max(revision), 0) FROM {original.mirror_revision}").fetchall()
     return int(revision)
 
 
-def _mirror(connection: duckdb.DuckDBPyConnection, memories: MemoryFile, revision: int) -> None:
-    """Bring `memories` and `edges` up to this revision of the memory file."""
-    mirrored = _mirrored(connection)
+def _mirror(connection: duckdb.DuckDBPyConnection, original: MirroredFile, revision: int) -> None:
+    """Bring the tables that follow that file up to this revision of it."""
+    mirrored = _mirrored(connection, original)
     if mirrored == revision:
         return
     # A file behind its mirror was restored from a backup.
-    ids, rows = memories.changes_since(mirrored if mirrored < revision else 0)
-    for table, remaining in rows.items():
-        _delete(connection, table, " ".join(ids))
-        _append(connection, table, remaining)
-    connection.execute(f"DELETE FROM mirrored; INSERT INTO mirrored VALUES ({revision})")
+    ids, rows = original.changes_since(mirrored if mirrored < revision else 0)
+    for table, key in original.mirror_keys.items():
+        changed = """SELECT unnest(from_json(?, '["VARCHAR"]'))"""
+        connection.execute(f"DELETE FROM {table} WHERE {key} IN ({changed})", [json.dumps(ids)])
+        for start in range(0, len(rows[table]), _BATCH_ROWS):
+            _append(connection, table, rows[table][start : start + _BATCH_ROWS])
+    connection.execute(f"DELETE FROM {original.mirror_revision}")
+    connection.execute(f"INSERT INTO {original.mirror_revision} VALUES ({revision})")
 
 
 def _insert(connection: duckdb.DuckDBPyConnection, rows: dict[str, dict[bytes, str]]) -> None:

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Self
@@ -17,8 +17,8 @@ from typing import ClassVar, Self
 from hive_nb.errors import HiveError
 
 LOCK_SECONDS = 60
-AS_TIME = "strftime('%Y-%m-%dT%H:%M:%fZ', {}, 'unixepoch')"
-CHANGE_LOG = (
+_AS_TIME = "strftime('%Y-%m-%dT%H:%M:%fZ', {}, 'unixepoch')"
+_CHANGE_LOG = (
     "CREATE TABLE changes (revision INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE)",
     # Counting on from the clock, a file made afresh is still ahead of what was mirrored from its forerunner.
     "INSERT INTO changes VALUES (strftime('%s', 'now') * 1000000, '')",
@@ -63,7 +63,7 @@ class MirroredFile(ABC):
                 if version > self.version:
                     raise HiveError(f"{self.path} was written by a newer hive-nb, and was left alone. Upgrade hive-nb.")
                 if not version:
-                    for statement in (*CHANGE_LOG, *self.schema, f"PRAGMA user_version = {self.version}"):
+                    for statement in (*_CHANGE_LOG, *self.schema, f"PRAGMA user_version = {self.version}"):
                         connection.execute(statement)
                 yield connection
                 connection.commit()
@@ -132,3 +132,9 @@ def _begin(connection: sqlite3.Connection, *, write: bool) -> int:
     """Returns the file's version, which is 0 until it has its tables."""
     connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def json_row(columns: Iterable[str]) -> str:
+    """SQL for those columns as one JSON object. Times are stored as seconds, and their names say so."""
+    cells = (f"'{name}', {_AS_TIME.format(name) if name.endswith(('_at', '_until')) else name}" for name in columns)
+    return f"json_object({', '.join(cells)})"

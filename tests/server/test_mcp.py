@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from tests.server.serving import HIVE_NB, TOKEN, Served
 from tests.support.scripted import Say, tool
 
-ROOTS = ["memory", "kg", "session", "preset", "agent", "events", "fs", "git", "web", "multi"]
+ROOTS = ["memory", "kg", "session", "board", "preset", "agent", "events", "fs", "git", "web", "multi"]
 
 
 class User:

@@ -13,7 +13,7 @@ from hive_nb.engine.tools import Tool, ToolResult, parameters
 from hive_nb.errors import HiveError, describe_failure
 from hive_nb.hive import Hive
 from hive_nb.server.commands import FLAG, OBJECT, TEXT, Commands, carry_out
-from hive_nb.server.mcp import agents, knowledge, workbench
+from hive_nb.server.mcp import agents, board, knowledge, workbench
 from hive_nb.server.mcp.client import Client
 from hive_nb.text import clip, did_you_mean
 
@@ -22,6 +22,7 @@ ROOTS: dict[str, tuple[str, Commands]] = {
     "memory": ("What is remembered about this project, shared with its notebooks.", knowledge.MEMORY),
     "kg": ("The graph of links between memories.", knowledge.KG),
     "session": ("Hand work over from one session to the next.", knowledge.SESSION),
+    "board": ("The project's epics and tasks, shared with its notebooks and other agents.", board.BOARD),
     "preset": ("Roles for agents.", knowledge.PRESET),
     "agent": ("Agents that work in the background, each under a budget.", agents.AGENT),
     "events": ("What agents and tool calls have been doing.", agents.EVENTS),
@@ -30,7 +31,7 @@ ROOTS: dict[str, tuple[str, Commands]] = {
     "web": ("The public web.", workbench.WEB),
 }
 # hive-mcp nests these roots, as in the tool `swarm` with the command `agent spawn`.
-_NESTED = {"memory": ("kg",), "swarm": ("agent", "preset"), "project": ("session",)}
+_NESTED = {"memory": ("kg",), "swarm": ("agent", "preset"), "project": ("session", "kanban")}
 _AGENTS_OWN = ("remember", "recall")  # `memory` does their work.
 
 
@@ -40,6 +41,8 @@ def listing(hive: Hive) -> list[Tool]:
     core = {name: _as_tool(name, settings.approve == "never") for name in ROOTS} | {"multi": MULTI}
     if "memory" not in hive.addons.registry.attributes:
         del core["memory"], core["kg"]
+    if "board" not in hive.addons.registry.attributes:
+        del core["board"]
     added = [tool for name, tool in sorted(hive.added_tools().items()) if name not in (*ROOTS, "multi", *_AGENTS_OWN)]
 
     def is_listed(tool: Tool) -> bool:
@@ -69,6 +72,8 @@ async def _routed(client: Client, name: str, arguments: dict[str, Any]) -> Any:
     first, _, rest = str(arguments.get("command")).partition(" ")
     if first in _NESTED.get(name, ()):
         name, arguments["command"] = first, rest
+    if name == "kanban" and name not in client.hive.addons.registry.tools:
+        name = "board"
     if name not in ROOTS:
         return await _added(client, name, arguments)
     commands, word = ROOTS[name][1], str(arguments.pop("command", "help"))
