@@ -81,7 +81,10 @@ def _entry(name: str, file: Path, fields: dict[str, Any], environ: Mapping[str, 
     def text(key: str, value: Any) -> str:
         if not isinstance(value, str | int | float):
             raise HiveError(f"{key} must hold text")
-        return _VARIABLE.sub(value_of, value) if isinstance(value, str) else json.dumps(value)
+        if not isinstance(value, str):
+            return json.dumps(value)
+        closed = value.rfind("}") + 1  # Past it, each `${` would be followed to the end in vain.
+        return _VARIABLE.sub(value_of, value[:closed]) + value[closed:]
 
     def given(key: str, kind: Any, default: Any, wanted: str) -> Any:
         if not isinstance(value := fields.get(key, default), kind):

@@ -7,6 +7,7 @@ import io
 import json
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -115,7 +116,7 @@ def table(rows: Iterable[Sequence[Any]], label: str) -> Rows:
     if header is None:
         raise HiveError(f"No column is headed {' or '.join(TEXT_COLUMNS)}. Add a first row that names the columns.")
     names = [column_name(cell) for cell in header]
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise HiveError(f"Two columns are headed {twice[0]}. Rename one.")
     for number, row in numbered:
         if any(str(cell).strip() for cell in row[len(names) :]):

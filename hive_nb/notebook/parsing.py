@@ -13,14 +13,14 @@ _FLAGS = {flag.name: flag for flag in (*FLAGS, Flag("--help", "", ""))}
 _OPTION = re.compile(r"\s*(--[A-Za-z][\w-]*)(?:(=)|(?=\s)|$)")
 _QUOTED = re.compile(r"""\s*(["'])(.*?)\1(?=\s|$)""")
 _WORD = re.compile(r"\s*(?!--[A-Za-z])()(\S+)")
-_WORDS_UP_TO_AN_OPTION = re.compile(r"\s*(?!--[A-Za-z])()(\S.*?)(?=\s--[A-Za-z]|\s*$)")
+_WORDS_UP_TO_AN_OPTION = re.compile(r"\s*(?!--[A-Za-z])()(\S.*?)(?=\s--[A-Za-z]|(?<=\S)\s*$)")
 # Read as prose, a cap or `--approve never` would be dropped without a word. Editors turn two hyphens into a dash.
 _DASHES = "(?:--|[–—]-?)"
 _ANY_OPTION = rf"{_DASHES}(?:{'|'.join(name[2:] for name in _FLAGS)})(?![\w-])"
 _WITH_A_VALUE = rf"{_DASHES}(?:{'|'.join(flag.name[2:] for flag in FLAGS if flag.value)})[= ]\S+(?<![?.])"
 _MISPLACED_ON_A_LINE = rf"^({_ANY_OPTION})|\s({_WITH_A_VALUE})(?:\s+{_ANY_OPTION}.*)?$"
 _MISPLACED_ABOVE_A_BODY = rf"(?:^|\s)({_ANY_OPTION})"
-_CELL_MAGIC = re.compile(r"\s*%%(hive(?:_nb|_sql|_swarm)?)(?:[ \t]+(.*?))?\s*")
+_CELL_MAGIC = re.compile(r"%%(hive(?:_nb|_sql|_swarm)?)(?:[ \t]+(.*))?")
 _LINE_MAGIC = re.compile(r"(\s*(?:[\w.]+\s*=\s*)?)%(hive(?:_[a-z]+)?)[ \t]+(?!\?+\s*$)(.*[^\\\s])\s*")
 
 
@@ -71,7 +71,7 @@ def keep_prompts_literal(lines: list[str]) -> list[str]:
     Those would strip a pasted `>>> ` from a body, refuse an empty one, and read a final `?` as a call for help.
     """
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
-    if lines and (found := _CELL_MAGIC.fullmatch(lines[first])):
+    if lines and (found := _CELL_MAGIC.fullmatch(lines[first].strip())):
         body = "".join(lines[first + 1 :]) or "\n"
         return [f"get_ipython().run_cell_magic({found[1]!r}, {found[2] or ''!r}, {body!r})\n"]
     if lines and lines[first].lstrip().startswith("%%"):
