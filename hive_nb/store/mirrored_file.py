@@ -106,7 +106,7 @@ class MirroredFile(ABC):
                 self._connection = None
             # With no file there is nothing to read, and reading makes none.
             connection = sqlite3.connect(
-                self.path if inode else ":memory:", LOCK_SECONDS, isolation_level=None, check_same_thread=False
+                self.path if inode else ":memory:", timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
             )
             # No write-ahead log: it fails on network homes, and would keep deleted text.
             connection.executescript(
