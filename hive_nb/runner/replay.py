@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from hive_nb.engine.messages import Message, ToolCall
 from hive_nb.engine.roles import BUILT_IN_ROLES
 from hive_nb.errors import HiveError
-from hive_nb.store.recordings import FORMAT, RecordedCall, Take, digest
+from hive_nb.store.recordings import FORMAT, RecordedCall, RecordedToolCall, Take, digest
 from hive_nb.threads import in_thread
 from hive_nb.workspace.evidence import Evidence, first_difference, without
 
@@ -136,7 +136,7 @@ class Tape:
 
     async def record(self, agent: Agent, reply: Message) -> None:
         track, evidence = self._tracks[agent.id], self._evidence
-        calls = [
+        calls: list[RecordedToolCall] = [
             {"id": c.id, "name": c.name, "arguments": agent.run.redact.nested(c.arguments)} for c in reply.tool_calls
         ]
         # Masked code is other code, and could give other data.

@@ -25,6 +25,12 @@ FORMAT = 1
 _NAMES = re.compile(r"[0-9a-f]{32} (?:[0-9a-f]{32})? \w+")
 
 
+class RecordedToolCall(TypedDict):
+    id: str
+    name: str
+    arguments: dict[str, Any] | str
+
+
 class RecordedCall(TypedDict):
     key: str
     """A hash of the agent's role, task and everything said since."""
@@ -32,7 +38,7 @@ class RecordedCall(TypedDict):
     """The model as the user named it; empty if it was the default."""
     model: str
     text: str
-    tool_calls: list[dict[str, Any]]
+    tool_calls: list[RecordedToolCall]
     depends: dict[str, str | None]
     """The fingerprint of each piece of evidence that the reply rests on: see `workspace.evidence`."""
     memories: dict[str, str]
@@ -223,7 +229,18 @@ def _located(file: Path, offset: int = 0) -> Iterator[tuple[int, Take]]:
             start, offset = offset, offset + len(line)
             try:
                 take = json.loads(line)
-            except ValueError:
+                is_usable = take["format"] <= FORMAT and _is_whole(take)
+            except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
                 continue
-            if take["format"] <= FORMAT:
+            if is_usable:
                 yield start, take
+
+
+def _is_whole(take: Take) -> bool:
+    """A damaged line may still be JSON."""
+    bytes.fromhex(take["item"])
+    return take.keys() >= Take.__required_keys__ and all(
+        call.keys() >= RecordedCall.__required_keys__
+        and all(each.keys() >= RecordedToolCall.__required_keys__ for each in call["tool_calls"])
+        for call in take["calls"]
+    )
