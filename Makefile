@@ -3,13 +3,31 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint bench extension extension-check
+.PHONY: demo test test-oldest test-newest soak lint bench extension extension-check
 
 demo: $(VENV)/.installed-lab,local
 	$(BIN)/ipython --no-banner notebooks/demo.ipynb
 
 test: lint
 	$(BIN)/pytest --numprocesses=auto --dist=loadgroup
+
+# Every dependency at its floor on the oldest Python, and the newest of everything. These need uv.
+test-oldest: RESOLUTION = lowest-direct
+test-oldest: TRIED ?= 3.11
+test-newest: RESOLUTION = highest
+test-newest: TRIED ?= 3.15
+test-oldest test-newest:
+	uv venv --clear --python $(TRIED) .venv-$@
+	uv pip compile -q -p .venv-$@ --resolution $(RESOLUTION) --extra dask pyproject.toml -o .venv-$@/pins.txt
+	uv pip install -q -p .venv-$@ -r .venv-$@/pins.txt -e . \
+		hypothesis nbconvert openpyxl papermill playwright polars pytest pytest-timeout scipy trustme
+	.venv-$@/bin/pytest -q -k "not test_browser and not test_explorer and not test_the_tour" \
+		$(addprefix tests/,notebook workspace engine store history)
+
+RUNS ?= 1000
+SEED ?= 0
+soak: $(VENV)/.installed-test
+	$(BIN)/python -m tests.faults.soak $(RUNS) $(SEED)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
