@@ -97,8 +97,9 @@ def find_program(launch: CliLaunch, environment: Mapping[str, str]) -> str:
     if os.name != "posix":
         raise HiveError(f"Hive cannot stop {launch.kind.title} reliably on Windows. Run Hive in WSL.")
     name = launch.program[0]
-    if found := shutil.which(launch.cwd / name if os.sep in name else name, path=environment.get("PATH")):
-        return os.path.abspath(found)  # noqa: PTH100 (a link must keep its name)
+    path = os.pathsep.join(folder for folder in os.get_exec_path(environment) if folder.startswith("/"))
+    if found := shutil.which(launch.cwd.absolute() / name if os.sep in name else name, path=path or os.defpath):
+        return str(found)
     way_on = "Correct the command" if launch.command else f"Install it with {launch.kind.install}"
     raise HiveError(f"{launch.kind.title} cannot start: there is no program {name}. {way_on}.")
 

@@ -115,9 +115,9 @@ class Transcript:
 
     def _finish(self, id: str, result: ToolResult) -> None:
         agent, (call, started, _) = self._agent, self._open.pop(id)
-        self._emit(ToolFinished(agent.id, call, result, monotonic() - started))
         # A CLI's calls overlap freely, but a model that reads this conversation later needs each beside its result.
-        agent.add(Message("assistant", tool_calls=(call,)))
+        agent.add(Message("assistant", tool_calls=(call,), model=self.model))
+        self._emit(ToolFinished(agent.id, call, result, monotonic() - started))
         agent.add(Message("tool", result.text, call=call, is_error=result.is_error))
         self._set_watch()
 
