@@ -59,7 +59,7 @@ def _read(command: Command, line: str) -> tuple[list[str], dict[str, Any]]:
     known, text = command.options, []
     options: dict[str, Any] = {}
     while line:
-        before, line = _up_to_an_option(command, line)
+        before, line = _up_to_an_option(command, line, len(command.words) - len(" ".join(text).split()))
         text.append(before)
         if not (found := _OPTION.match(line)):
             break
@@ -83,18 +83,19 @@ def _read(command: Command, line: str) -> tuple[list[str], dict[str, Any]]:
     return [*words, _unquoted(rest)] if rest else words, options
 
 
-def _up_to_an_option(command: Command, line: str) -> tuple[str, str]:
+def _up_to_an_option(command: Command, line: str, words_due: int = 0) -> tuple[str, str]:
+    """`--` ends the options only before the text has begun. Later it is a dash."""
     from difflib import get_close_matches
 
     quoted = _QUOTED.match(line)
     for found in _OPTION.finditer(line, quoted.end() if quoted else 0):
         name = found[1]
-        if name in command.options or not (name or found.start()):
+        if name in command.options or (not name and len(line[: found.start()].split()) < words_due):
             return line[: found.start()].strip(), line[found.start() :]
         # A mistyped option must not be saved as text.
         alike = [option for option in command.options if len(name) > 2 and option.startswith(name)]
         alike += get_close_matches(name, command.options, 1, cutoff=0.75)
-        if alike or not found.start():
+        if name and (alike or not found.start()):
             hint = f" Did you mean --{alike[0]}?" if alike else ""
             raise HiveError(f"{command.name} has no option --{name}.{hint} Write `-- ` before text that holds it.")
     return line.strip(), ""
