@@ -85,7 +85,9 @@ class Pipe:
         code = self._process.returncode or 0
         if code < 0 or code > 128:
             return f"{self._title} was killed (signal {abs(code) % 128}) before it finished. Its edits so far remain."
-        last_words = self._agent.run.redact(self._complaints.decode(errors="replace")).strip().splitlines()[-3:]
+        lines = self._agent.run.redact(self._complaints.decode(errors="replace")).strip().splitlines()
+        # After an error, Node.js goes on with its stack and its version.
+        last_words = [line for line in lines if re.match(r"\w*error\b", line, re.IGNORECASE)][-1:] or lines[-3:]
         said = f": {self._quoted(' '.join(last_words))}" if last_words else ""
         return f"{self._title} ended before it finished (exit code {code}){said}. Check that it starts in a terminal."
 

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 import acp
-from acp import helpers, schema
+from acp import schema
 
 OPTIONS = [
     schema.PermissionOption(option_id=f"option-{kind}", name=kind, kind=kind)
@@ -33,19 +33,19 @@ class Agent:
         allowed = []
         for number, line in enumerate(prompt[-1].text.splitlines()):
             kind, title = line.split(" ", 1)
-            content = [helpers.tool_diff_content(str(self.folder / title), "new")] if kind == "edit" else None
-            await self.client.session_update(
-                "s", helpers.start_tool_call(str(number), title, kind=kind, content=content)
-            )
-            call = schema.ToolCallUpdate(tool_call_id=str(number))
+            id, change = str(number), schema.FileEditToolCallContent(path=str(self.folder / title), new_text="new")
+            start = schema.ToolCallStart(tool_call_id=id, title=title, kind=kind, content=[change] * (kind == "edit"))
+            await self.tell(start)
+            call = schema.ToolCallUpdate(tool_call_id=id)
             answer = await self.client.request_permission(session_id="s", tool_call=call, options=OPTIONS)
             allowed += [title] * (is_allowed := answer.outcome.option_id == "option-allow_once")
-            status = "completed" if is_allowed else "failed"
-            await self.client.session_update("s", helpers.update_tool_call(str(number), status=status))
-        await self.client.session_update(
-            "s", helpers.update_agent_message_text(f"{self.mode} {self.servers} {allowed}")
-        )
+            await self.tell(schema.ToolCallProgress(tool_call_id=id, status="completed" if is_allowed else "failed"))
+        text = schema.TextContentBlock(text=f"{self.mode} {self.servers} {allowed}")
+        await self.tell(schema.AgentMessageChunk(content=text))
         return schema.PromptResponse(stop_reason="end_turn")
+
+    async def tell(self, update):
+        await self.client.session_update(session_id="s", update=update)
 
 
 asyncio.run(acp.run_agent(Agent()))
