@@ -116,7 +116,7 @@ class Conductor:
         self._told.update(news)
         overview = await in_thread(reports.overview, self._colony.board, self._colony.epic)
         bees = f"Bees: {', '.join(self._colony.bees) or 'none in this swarm, so assign nothing'}."
-        return "\n".join(["Decide:", *(f"- {item.text}" for item in required + news), "", bees, overview])
+        return "\n".join([*(f"- {item.text}" for item in required + news), "", bees, overview])
 
     async def _bees_turn(self, bee: BeeDuties, task: Task) -> None:
         self._attempts[task.id] += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -138,11 +139,12 @@ class Swarm:
 
     def _summary(self) -> tuple[str, bool]:
         colony = self._colony
-        lines = [reports.overview(self.board, colony.epic)]
+        progress, _, details = reports.overview(self.board, colony.epic).partition("\n")
+        lines = [progress, textwrap.indent(details, "    ")]  # Indented, Markdown shows it as it is.
         is_finished = bool(colony.epic and self.board.get(colony.epic).is_finished)
         if is_finished:
             lines.insert(0, f"{colony.epic} is closed.")
         if ahead := colony.branches.ahead_of_user():
             where = "" if ahead[0].path == colony.root else f" in {', '.join(each.path.name for each in ahead)}"
             lines.append(f"Verified work is on the branch {BRANCH}. To take it, run `git merge {BRANCH}`{where}.")
-        return "\n\n".join(lines), is_finished
+        return "\n\n".join(filter(None, lines)), is_finished

@@ -13,6 +13,7 @@ from hive_nb.engine import events
 from hive_nb.engine.approvals import Approval, Question
 from hive_nb.engine.messages import Image, ToolCall
 from hive_nb.engine.result import Result
+from hive_nb.engine.roles import NO_MODEL
 from hive_nb.engine.toolbox import STOPPED
 from hive_nb.engine.tools import ToolResult
 from hive_nb.engine.usage import FREE, Cost, Usage, dollars
@@ -157,15 +158,16 @@ class RunState:
                         self._set_activity(agent, f"silent for {seconds:.0f} s")
 
     def footer(self) -> list[str]:
-        result, workers = self.result, max(0, len(self.agents) - 1)
+        result, models = self.result, ", ".join(model for model in self._models if model != NO_MODEL)
+        workers = len({agent.partition(".")[0] for agent in self.agents}) - 1  # bee-1.2 is a later turn of bee-1.
         if result and result.replayed:
             recorded = f"replayed from {(result.recorded_at or '')[:10]}"
-            return [", ".join(self._models), recorded, dollars(0), f"{result.duration:.1f} s", ASKING_AGAIN]
+            return [models, recorded, dollars(0), f"{result.duration:.1f} s", ASKING_AGAIN]
         at_most = "at most " if self._estimated else ""
         return [
             *([result.status] if result and not result.success else []),
-            ", ".join(self._models),
-            *([counted(workers, "worker")] if workers else []),
+            *([models] if models else []),
+            *([counted(workers, "worker")] if workers > 0 else []),
             *([f"{counted(result.replayed_calls, 'call')} replayed"] if result and result.replayed_calls else []),
             at_most + counted(self._usage.total, "token"),
             (at_most if self._cost.total else "") + dollars(self._cost.total),

@@ -1,0 +1,1 @@
+from tests.support.clis import clis  # noqa: F401
