@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from hive_nb.errors import HiveError
 from hive_nb.providers.local.child import serve_parent
 from hive_nb.providers.local.machine import usable_cores
 
 
-def main(report: Callable[..., None], path: str, key: str, context_size: int) -> None:
+def parameters(path: str, key: str, context_size: int) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -28,8 +29,14 @@ def main(report: Callable[..., None], path: str, key: str, context_size: int) ->
     if not any(device["type"] in gpus for device in xllamacpp.get_device_info()):
         # The server notices Stop, and reports progress, only between batches of the prompt.
         params.n_batch = params.n_ubatch = 16
+    return params
+
+
+def main(report: Callable[..., None], path: str, key: str, context_size: int) -> None:
+    import xllamacpp
+
     try:
-        server = xllamacpp.Server(params)
+        server = xllamacpp.Server(parameters(path, key, context_size))
     except RuntimeError:
         raise HiveError(
             f"Cannot load {path}: it is not a whole GGUF model that llama.cpp knows, or memory ran out. "

@@ -1,31 +1,22 @@
-"""How often the embedded model is right, and how long it takes.
+"""What DABench does not ask: follow-ups, several frames, plots and saving. For Hive alone.
 
-    python benchmarks/local_answers.py DABENCH_FOLDER [--model local:SmolLM3-3B] [--sets easy plain ...] [-v]
-
-The folder holds InfiAgent-DABench's `questions.jsonl` and `tables/`. An answer is right when code ran and the
-answer's text holds every expected value. A run's seconds leave out the download and the loading.
+An answer is right when code ran and the answer's text holds every expected value.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
 import re
-import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.answers.outcome import Outcome
 from hive_nb import Hive
 from hive_nb.engine.result import Result
-
-DEVELOPED_ON = {24, 26, 71, 72, 114, 243, 372, 425, 506, 507, 719, 737}
-"""DABench's other easy questions are the `held-out` set: leave them alone when changing the prompt."""
 
 
 @dataclass
@@ -60,13 +51,6 @@ def is_right(question: Question, result: Result) -> bool:
     if callable(question.expected):
         return question.expected(result)
     return "python" in result.tools and all(holds(result.text, value) for value in question.expected)
-
-
-def dabench(folder: Path, *, held_out: bool) -> Iterator[Conversation]:
-    for entry in map(json.loads, (folder / "questions.jsonl").read_text("utf-8").splitlines()):
-        if entry["level"] == "easy" and (entry["id"] not in DEVELOPED_ON) == held_out:
-            question = Question(f"{entry['question']} {entry['constraints']}", [value for _, value in entry["answers"]])
-            yield Conversation({"df": pd.read_csv(folder / "tables" / entry["file_name"])}, [question])
 
 
 def shop() -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -208,52 +192,12 @@ def tasks() -> Iterator[Conversation]:
     yield Conversation({}, [Question("Hello!", only_talked), Question("What is 1234 * 5678?", [1234 * 5678])])
 
 
-def measure(hive: Hive, name: str, conversations: Iterator[Conversation], *, verbose: bool) -> None:
-    marks, seconds = [], []
-    for conversation in conversations:
-        chat_id = uuid4().hex
-        for question in conversation.questions:
-            result = hive.dispatch(question.text, variables=conversation.variables, chat_id=chat_id)
-            marks.append(is_right(question, result))
-            seconds.append(result.duration)
-            if verbose:
-                print(f"{'right' if marks[-1] else 'WRONG'} {result.duration:.1f} s: {question.text}")
-                for step in result.steps:
-                    for call, outcome in zip(step.calls, step.results, strict=False):
-                        print(f"    {call.arguments}\n    -> {outcome.text[:300]!r}")
-                print(f"    {result.error or result.text!r}", flush=True)
-    print(
-        f"{name}: {sum(marks)}/{len(marks)} right; "
-        f"seconds: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}",
-        flush=True,
-    )
+def measure(hive: Hive, conversation: Conversation) -> list[tuple[Outcome, bool]]:
+    chat_id, marked = uuid4().hex, []
+    for question in conversation.questions:
+        result = hive.dispatch(question.text, variables=conversation.variables, chat_id=chat_id)
+        marked.append((Outcome.of(result), is_right(question, result)))
+    return marked
 
 
-def main() -> None:
-    sets: dict[str, Callable[[], Iterator[Conversation]]] = {
-        "easy": lambda: dabench(arguments.folder, held_out=False),
-        "plain": plain,
-        "follow-ups": follow_ups,
-        "several-frames": several_frames,
-        "tasks": tasks,
-        "fresh": fresh,
-        "held-out": lambda: dabench(arguments.folder, held_out=True),
-    }
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--sets", nargs="+", choices=sets, default=list(sets))
-    parser.add_argument("-v", "--verbose", action="store_true", help="show each question's code and answer")
-    arguments = parser.parse_args()
-
-    with Hive(model=arguments.model, approve="auto") as hive:
-        first = hive.dispatch("Hello!", variables={})
-        if not first.success:
-            raise SystemExit(first.error)
-        print(f"{first.model}: ready and first answer in {first.duration:.1f} s")
-        for name in arguments.sets:
-            measure(hive, name, sets[name](), verbose=arguments.verbose)
-
-
-if __name__ == "__main__":
-    main()
+SETS = {"plain": plain, "follow-ups": follow_ups, "several-frames": several_frames, "tasks": tasks, "fresh": fresh}

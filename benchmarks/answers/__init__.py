@@ -1,0 +1,1 @@
+"""How often a model answers rightly through Hive, and through a peer."""
