@@ -41,10 +41,8 @@ _RULES = (
 def refuse_cycle(rows: Rows, task: str, type: str, target: str) -> None:
     """For a link that was just saved."""
     for later, earlier in _needs_of_link(task, type, target):
-        # From both ends in step, so that adding to either end of a long chain costs nothing.
-        for back, on in zip(_search(rows, earlier, later, True), _search(rows, later, earlier, False), strict=False):
-            if path := back or on[::-1]:
-                raise HiveError(f"That would make a cycle: {described([later, *path])}. Remove one of those links.")
+        if path := _path(rows, earlier, later):
+            raise HiveError(f"That would make a cycle: {described([later, *path])}. Remove one of those links.")
 
 
 def described(cycle: Iterable[Moment]) -> str:
@@ -144,21 +142,26 @@ def _needs_of_link(task: str, type: str, target: str) -> Iterator[tuple[Moment, 
             yield (waiting, rule.later), (awaited, rule.earlier)
 
 
-def _search(rows: Rows, origin: Moment, goal: Moment, backwards: bool) -> Iterator[list[Moment]]:
-    """Yields an empty list for each step, and the path once it finds the goal."""
-    came_from, waiting = {origin: origin}, deque([origin])
-    while waiting:
-        moment = waiting.popleft()
-        if moment == goal:
-            path = [goal]
-            while path[-1] != origin:
-                path.append(came_from[path[-1]])
-            yield path[::-1]
-        yield []
-        for neighbour in _neighbours(rows, moment, backwards):
-            if neighbour not in came_from:
-                came_from[neighbour] = moment
-                waiting.append(neighbour)
+def _path(rows: Rows, first: Moment, last: Moment) -> list[Moment]:
+    """How `first` needs `last`, if it does. From both ends in step, so adding to either end of a chain is cheap."""
+    reached: list[dict[Moment, Moment | None]] = [{first: None}, {last: None}]
+    waiting = deque([first]), deque([last])
+    while all(waiting):
+        for side in (0, 1):
+            if (moment := waiting[side].popleft()) in reached[1 - side]:
+                return [*reversed(_trail(moment, reached[0])), *_trail(moment, reached[1])]
+            for neighbour in _neighbours(rows, moment, backwards=not side):
+                if neighbour not in reached[side]:
+                    reached[side][neighbour] = moment
+                    waiting[side].append(neighbour)
+    return []
+
+
+def _trail(moment: Moment, came_from: dict[Moment, Moment | None]) -> list[Moment]:
+    trail = [moment]
+    while before := came_from[trail[-1]]:
+        trail.append(before)
+    return trail
 
 
 def _neighbours(rows: Rows, moment: Moment, backwards: bool) -> Iterator[Moment]:

@@ -94,10 +94,10 @@ class Reading:
         if assignee:
             conditions.append("t.assignee = :assignee")
         if label:
-            conditions.append("EXISTS (SELECT 1 FROM json_each(t.line, '$.labels') WHERE value = :label)")
+            conditions.append("EXISTS (SELECT 1 FROM json_each(t.labels) WHERE value = :label)")
         with self.rows() as rows:
             values = {"under": rows.resolve(under), "status": status, "assignee": assignee, "label": label}
-            found = rows.select(" AND ".join(conditions), limit=0 if text else limit, **values)
+            found = rows.select(" AND ".join(conditions), "t.number", 0 if text else limit, **values)
         if words := (text or "").casefold().split():
             found = [task for task in found if _mentions(task, words)][: limit or None]
         return found

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cache
 from itertools import starmap
 from sqlite3 import Connection, Cursor
 from typing import Any
@@ -27,7 +28,7 @@ UNDER = f"""(:under IS NULL OR t.id IN (WITH RECURSIVE below (id) AS (SELECT :un
     SELECT id FROM below WHERE id != :under))"""
 _COLUMNS = (
     "t.id, t.title, t.status, t.priority, t.type, t.assignee, t.parent, t.is_submitted, t.is_held, "
-    f"{READY}, t.created_at, t.updated_at, t.line"
+    f"{READY}, t.created_at, t.updated_at, t.blockers, t.labels, t.line"
 )
 _CHILD = f"""SELECT 1 FROM links k CROSS JOIN tasks c ON c.project = k.project AND c.id = k.task
     WHERE k.project = :project AND k.target = l.target AND k.type = '{PARENT}'"""
@@ -40,7 +41,10 @@ _HOLDERS = f"""SELECT l.target FROM links l CROSS JOIN tasks o ON o.project = l.
     END"""
 _SETTLE = f"""UPDATE tasks AS t SET is_held = NOT is_held
     WHERE project = :project AND id = :id AND is_held != ({UNFINISHED} AND EXISTS ({_HOLDERS}))"""
-_DERIVED = "title status priority type assignee parent is_submitted is_work minutes defer_until lease_until line"
+_DERIVED = (
+    "title status priority type assignee parent is_submitted is_work minutes defer_until lease_until blockers labels "
+    "line"
+)
 _SAVE = f"""INSERT INTO tasks (project, id, created_at, updated_at, {", ".join(_DERIVED.split())})
     VALUES (:project, :id, coalesce(:created, :now), coalesce(:updated, :created, :now),
         {", ".join(f":{name}" for name in _DERIVED.split())})
@@ -91,14 +95,11 @@ class Rows:
         return [holder for (holder,) in self.query(_HOLDERS, id=id)]
 
     def dependents(self, id: str, *types: str) -> list[str]:
-        kinds = f"AND type IN ({', '.join(map(repr, types))})" if types else ""
-        found = self.query(f"SELECT task FROM links WHERE project = :project AND target = :id {kinds}", id=id)
-        return [task for (task,) in found]
+        """The tasks that link to this one, by one of those types or by any."""
+        return [task for (task,) in self._connection.execute(_other_ends("task", "target", types), (self.project, id))]
 
     def targets(self, id: str, *types: str) -> list[str]:
-        kinds = ", ".join(map(repr, types))
-        sql = f"SELECT target FROM links WHERE project = :project AND task = :id AND type IN ({kinds})"
-        return [target for (target,) in self.query(sql, id=id)]
+        return [on for (on,) in self._connection.execute(_other_ends("target", "task", types), (self.project, id))]
 
     def lapsed(self) -> list[Task]:
         return self.select("t.lease_until <= :now", "t.lease_until")
@@ -133,6 +134,8 @@ class Rows:
             updated=seconds(issue.get("updated_at")),
             defer_until=seconds(issue.get("defer_until")),
             lease_until=seconds(ours.get("lease_until")) if status == "in_progress" else None,
+            blockers=_listed([link["depends_on_id"] for link in links if link["type"] in BLOCKING]),
+            labels=_listed(issue.get("labels")),
             line=line,
         )
         if before:
@@ -193,3 +196,15 @@ class Rows:
 
     def _unsettle(self, ids: Iterable[str]) -> None:
         self._unsettled.update(dict.fromkeys(ids))
+
+
+@cache
+def _other_ends(wanted: str, given: str, types: tuple[str, ...]) -> str:
+    # A list after IN costs a temporary table, and a search asks this for each task of a chain.
+    kinds = " OR ".join(f"{'+' * (len(types) > 1)}type = '{type}'" for type in types) or "1"
+    index = "INDEXED BY by_target" if given == "target" else ""
+    return f"SELECT {wanted} FROM links {index} WHERE project = ? AND {given} = ? AND ({kinds})"
+
+
+def _listed(texts: list[str] | None) -> str | None:
+    return json.dumps(texts) if texts else None

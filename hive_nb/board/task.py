@@ -1,4 +1,4 @@
-"""A task as it was at one moment."""
+"""A task as it was at one moment. Only the board's verbs change the task itself."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from hive_nb.board.beads import BLOCKING, FINISHED, OURS, Issue, moment
+from hive_nb.board.beads import FINISHED, OURS, Issue, moment
 
 
 class Comment(NamedTuple):
@@ -38,7 +38,7 @@ def _time(name: str) -> Any:
     return property(lambda task: moment(task.issue.get(name)))
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # A frozen one takes three times as long to make.
 class Task:
     id: str
     title: str
@@ -52,6 +52,8 @@ class Task:
     _ready: int = field(repr=False)
     _created: float = field(repr=False)
     _updated: float = field(repr=False)
+    _blockers: str | None = field(repr=False)
+    _labels: str | None = field(repr=False)
     line: str = field(repr=False)
     """All of it, as beads JSON. Lists of thousands seldom need more than the fields above, so it is read late."""
 
@@ -119,7 +121,7 @@ class Task:
 
     @property
     def labels(self) -> list[str]:
-        return self.issue.get("labels") or []
+        return json.loads(self._labels) if self._labels else []
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -140,4 +142,4 @@ class Task:
     @property
     def after(self) -> list[str]:
         """The tasks that must be finished first, whether they are or not."""
-        return [dependency.on for dependency in self.dependencies if dependency.type in BLOCKING]
+        return json.loads(self._blockers) if self._blockers else []

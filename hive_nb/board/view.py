@@ -13,7 +13,9 @@ _GREY = "#888888"
 _EDGES = {"waiting": _GREY, "ready": COLOURS["active"], "working": COLOURS["warning"], "submitted": "#9c6ade"}
 _EDGES |= {"blocked": COLOURS["error"], "finished": COLOURS["success"]}
 _ALWAYS_SHOWN = ("ready", "working", "finished")
-_CARD = "margin:0 6px 5px 0;padding:3px 6px;background-color:rgba(128,128,128,0.1);overflow:hidden"
+_CARD = (
+    "margin:0 6px 5px 0;padding:3px 6px;background-color:rgba(128,128,128,0.1);overflow:hidden;overflow-wrap:anywhere"
+)
 _EMPTY = "The board has no tasks. Add one with %hive_board add TITLE, or bring beads' with %hive_board import FILE."
 
 
@@ -52,7 +54,11 @@ def _columns(summary: Summary) -> str:
 
 def _card(task: Task, stage: str, holders: list[str] | None, is_critical: bool) -> str:
     urgency = coloured(f"P{task.priority}", "error" if task.priority == 0 and not task.is_finished else "")
-    facts = [_muted(task.id), urgency, *([f"<b>{plain(task.assignee)}</b>"] if task.assignee else [])]
+    facts = [
+        _muted(task.id),
+        urgency,
+        *([f'<b style="white-space:nowrap">{plain(task.assignee)}</b>'] if task.assignee else []),
+    ]
     why = f"after {some(holders, 2)}" if holders else "put off" if stage == "waiting" else ""
     hint = plain(one_line(task.description or task.title, 400))
     return (

@@ -56,7 +56,7 @@ class BoardMagics(Magics):
 
 def _read(command: Command, line: str) -> tuple[list[str], dict[str, Any]]:
     """An option's text runs up to the next option. What only looks like one, as in `run pytest --lf`, is text."""
-    known, text = command.options, []
+    known, text = command.options, list[str]()
     options: dict[str, Any] = {}
     while line:
         before, line = _up_to_an_option(command, line, len(command.words) - len(" ".join(text).split()))

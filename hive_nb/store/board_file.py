@@ -31,7 +31,8 @@ class BoardFile(MirroredFile):
     schema = (
         "CREATE TABLE tasks (number INTEGER PRIMARY KEY, project TEXT, id TEXT, title TEXT, status TEXT, priority INT, "
         "type TEXT, assignee TEXT, parent TEXT, is_submitted INT, is_work INT, is_held INT DEFAULT 0, minutes REAL, "
-        "created_at REAL, updated_at REAL, defer_until REAL, lease_until REAL, line TEXT, UNIQUE (project, id))",
+        "created_at REAL, updated_at REAL, defer_until REAL, lease_until REAL, blockers TEXT, labels TEXT, "
+        "line TEXT, UNIQUE (project, id))",
         "CREATE INDEX queue ON tasks (project, priority, created_at DESC, id) "
         "WHERE status = 'open' AND is_work AND NOT is_held",
         "CREATE INDEX by_assignee ON tasks (project, assignee, status) WHERE assignee IS NOT NULL",

@@ -107,6 +107,7 @@ class Database:
             raise self._too_new()
         behind = any(closed or path.stat().st_size > folded.get(path.stem, 0) for path, closed in files.items())
         revisions: dict[MirroredFile, int] = {}
+        original: MirroredFile
         for original in (MemoryFile.beside(self._path), BoardFile.beside(self._path)):
             # A fault in such a file is reported by whatever uses it, and must not close the other tables.
             with suppress(HiveError):
@@ -147,12 +148,15 @@ class Database:
         )
 
     def _applied_migrations(self, connection: duckdb.DuckDBPyConnection) -> set[str]:
-        tables = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
-        if not tables:
+        try:
+            found = connection.execute("FROM journals LIMIT 0; SELECT name FROM migrations").fetchall()
+        except (duckdb.CatalogException, duckdb.BinderException):
+            # Listing the tables is slow, so it is not done first.
+            if connection.execute("SHOW TABLES").fetchall():
+                message = f"{self._path} is not a Hive database, and was left alone. Set HIVE_DB to another file."
+                raise HiveError(message) from None
             return set()
-        if not {"migrations", "journals"} <= tables:
-            raise HiveError(f"{self._path} is not a Hive database, and was left alone. Set HIVE_DB to another file.")
-        applied = {name for (name,) in connection.execute("SELECT name FROM migrations").fetchall()}
+        applied = {name for (name,) in found}
         if applied - MIGRATIONS.keys():
             raise self._too_new()
         return applied

@@ -194,3 +194,34 @@ def test_export_replaces_no_file_that_holds_more_than_the_board(board):
         with pytest.raises(HiveError, match=complaint):
             board.export(file)
         assert file.read_bytes() == before
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.sampled_from(IDS[:4]), st.sampled_from(IDS[:4]), KINDS), min_size=3, max_size=8))
+def test_a_link_is_refused_exactly_if_some_task_could_then_never_be_closed(hive, attempts):
+    board = Board(hive.board.database, uuid4().hex)
+    board.import_file(write(issue(id, created_at=TIMES[0]) for id in IDS[:4]))
+    for id, on, kind in attempts:
+        issues = {task.id: task.issue for task in board.tasks()}
+        links = issues[id].get("dependencies", [])
+        if id == on or on in [each["depends_on_id"] for each in links]:
+            continue
+        others = [each for each in links if not kind == each["type"] == "parent-child"]
+        issues[id]["dependencies"] = [*others, link(on, kind, metadata="{}")]
+        if can_all_be_closed(list(issues.values())):
+            board.depend(id, on, kind)
+        else:
+            with pytest.raises(HiveError, match="cycle"):
+                board.depend(id, on, kind)
+
+
+def can_all_be_closed(issues):
+    for _ in issues:
+        links = [each for task in issues if task["status"] == "open" for each in task.get("dependencies", [])]
+        parents = {each["depends_on_id"] for each in links if each["type"] == "parent-child"}
+        try:
+            closable = set(ready_by_the_book(issues)) - parents
+        except RecursionError:  # A task is its own ancestor.
+            return False
+        issues = [task | {"status": "closed"} if task["id"] in closable else task for task in issues]
+    return all(task["status"] == "closed" for task in issues)
