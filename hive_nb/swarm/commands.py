@@ -155,8 +155,9 @@ def _in_words(description: dict[str, Any]) -> list[str]:
     if len(description["repositories"]) > 1:
         lines.append(f"Workspace: {', '.join(Path(path).name for path in description['repositories'])}")
     for agent in agents:
-        program = f"  {agent['command'][0]}" if agent["cli"] != "hive" else ""
-        lines.append(f"  {agent['name']:7}{agent['cli']:8}{agent['model'] or 'its default model'}{program}")
+        program = agent["command"][0] if agent["cli"] != "hive" else "hive"
+        custom = f", run as {program}" if program != agent["cli"] else ""
+        lines.append(f"  {agent['name']:7}{agent['cli']:8}{agent['model'] or 'its default model'}{custom}")
     lines.append(f"Approval: {description['approval_mode']}. Budget: ${description['budget']:,.2f}.")
     if description["tmux"] and any(agent["cli"] != "hive" for agent in agents):
         lines.append("A coding CLI in a pane spends outside that budget.")

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _LONGEST_START = 30
 _HANDOVER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("handover.py")))
+_SESSION_OPTIONS = {"mouse": "on", "status-left-length": "40"}
 # A CLI sets its pane's title to what it likes, so the border shows an option that only we set.
 _WINDOW_OPTIONS = {"remain-on-exit": "on", "pane-border-status": "top", "pane-border-format": " #{@agent} "}
 
@@ -49,7 +50,8 @@ def open_session(layout: Layout) -> list[str]:
         try:
             for option, value in _WINDOW_OPTIONS.items():
                 tmux("set-option", "-w", "-t", window, option, value)
-            tmux("set-option", "-t", session, "mouse", "on")
+            for option, value in _SESSION_OPTIONS.items():
+                tmux("set-option", "-t", session, option, value)
             ids = [first]
             for start in starts[1:]:
                 ids.append(tmux("split-window", "-d", "-P", "-F", "#{pane_id}", "-t", ids[-1], *start))
