@@ -70,7 +70,7 @@ class CellOutput:
                     for event in self._job.events():
                         self._take(event)
                     break
-                except KeyboardInterrupt:
+                except KeyboardInterrupt:  # At a prompt, or in code that runs in the kernel.
                     self._job.stop()
             self._finish()
 

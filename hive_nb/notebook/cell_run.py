@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -42,21 +43,23 @@ def run_in_cell(
         # With no person, later cells would race the run, and the notebook would be saved without its answer.
         background = background and interactive
         try:
-            job = hive.start(prompt, **options)
+            with keyboard.on_interrupt(signal.default_int_handler):  # A cell that awaits has another.
+                job = hive.start(prompt, **options)
         except KeyboardInterrupt:
             raise HiveError("Stopped.") from None
         if job.finished.is_set() and not job.result.duration:
             raise HiveError(job.result.error)
         try:
-            state = RunState()
-            for observe in observers:
-                observe(job, state)
-            output = CellOutput(job, state, shell, quiet=quiet, show_answer=show_answer, background=background)
-            output.open(hive, turn_id, live=interactive and (background or not quiet))
-            if background:
-                threading.Thread(target=output.follow, name="hive-background", daemon=True).start()
-                return job.result
-            output.follow()
+            with job.stopped_by_interrupts():
+                state = RunState()
+                for observe in observers:
+                    observe(job, state)
+                output = CellOutput(job, state, shell, quiet=quiet, show_answer=show_answer, background=background)
+                output.open(hive, turn_id, live=interactive and (background or not quiet))
+                if background:
+                    threading.Thread(target=output.follow, name="hive-background", daemon=True).start()
+                    return job.result
+                output.follow()
         except BaseException as error:
             _stop(job)
             if not isinstance(error, KeyboardInterrupt):

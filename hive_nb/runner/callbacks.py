@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -73,7 +74,13 @@ class Follower:
         try:
             async for event in self._job.aevents():
                 for callback, arguments in self._calls(event):
-                    value = callback(*arguments)
+                    try:
+                        value = callback(*arguments)
+                    except KeyboardInterrupt:
+                        # Raised in a task, it would end the whole loop. The loop's own handler cancels instead.
+                        self._job.stop()
+                        signal.raise_signal(signal.SIGINT)
+                        continue
                     self._returned(event, callback, await value if inspect.isawaitable(value) else value)
         finally:
             self._job.stop()

@@ -9,7 +9,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
@@ -22,6 +22,7 @@ from hive_nb.engine.result import Result, Tally
 from hive_nb.engine.run import Run
 from hive_nb.errors import HiveError
 from hive_nb.portal import portal
+from hive_nb.runner.keyboard import on_interrupt
 
 TICK_SECONDS = 0.05
 
@@ -54,6 +55,10 @@ class Job:
         if self._loop and not self.finished.is_set():
             self._loop.call_soon_threadsafe(self._stop, worker)
 
+    def stopped_by_interrupts(self) -> AbstractContextManager[None]:
+        """For the reader: in this block an interrupt stops the run and is not raised, so that no event is lost."""
+        return on_interrupt(self._hear_interrupt)
+
     def answer(self, question_id: int, answer: str | None) -> None:
         """Reply to an `Asked` event: `yes`, `no` or `always` for an approval. None means nobody is there."""
         waiting = self._open_questions.pop(question_id, None)
@@ -79,7 +84,9 @@ class Job:
                 continue
             if isinstance(item, _Errand):
                 yield None  # A view's chance to draw before this thread gets busy.
-                item.run()
+                is_muffled = signal.getsignal(signal.SIGINT) == self._hear_interrupt
+                with on_interrupt(signal.default_int_handler) if is_muffled else nullcontext():
+                    item.run()
                 continue
             if isinstance(item, RunFinished):
                 self.finished.wait()
@@ -167,6 +174,9 @@ class Job:
         if self._wake_reader:
             with suppress(RuntimeError):  # The reader's loop has closed.
                 self._wake_reader()
+
+    def _hear_interrupt(self, *_: object) -> None:
+        self.stop()
 
     def _stop(self, worker: str | None) -> None:
         if worker is None:

@@ -1,11 +1,29 @@
-"""Approvals and questions through `input()`."""
+"""Approvals and questions through `input()`, and the interrupt."""
 
 from __future__ import annotations
 
+import signal
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from hive_nb.engine.approvals import Approval, Question
 from hive_nb.text import printable
+
+
+@contextmanager
+def on_interrupt(handler: Callable[..., object]) -> Iterator[None]:
+    """Only the main thread hears interrupts, so on another this does nothing."""
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, handler)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def someone_is_there() -> bool:
@@ -41,4 +59,6 @@ def _answer(question: Question) -> str:
 def _read(explanation: str, prompt: str) -> str:
     # A command's standard output may be piped elsewhere; a notebook paints standard error red.
     print(printable(explanation), file=sys.stderr if sys.stderr.isatty() else sys.stdout, flush=True)
-    return input(prompt).strip()
+    # Under an event loop an interrupt only schedules a cancellation, which `input` would keep from running.
+    with on_interrupt(signal.default_int_handler):
+        return input(prompt).strip()

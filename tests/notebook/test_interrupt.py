@@ -5,6 +5,15 @@ import psutil
 from tests.support.scripted import Say, call, delegate, python, wait_until
 
 SPIN = "rows = []\nwhile True:\n    rows.append(1); rows.pop()"
+INTERRUPTED_WHILE_DRAWING = """
+import signal
+from hive_nb.views.state import RunState
+def apply(state, event, usual=RunState.apply):
+    if type(event).__name__ == "AgentStarted":
+        signal.raise_signal(signal.SIGINT)
+    usual(state, event)
+RunState.apply = apply
+"""
 
 
 def busy_children(kernel):
@@ -49,10 +58,38 @@ def test_an_interrupt_ends_workers_their_processes_and_their_requests(kernel, se
 
 
 def test_an_interrupt_at_an_input_prompt_stops_the_run(kernel, server):
-    kernel.must("x = 1")
+    kernel.must("import asyncio, hive_nb; x = 1")
     server.script(python("x = 2", keep=["x"]))
     running = kernel.start("%hive go")
     kernel.client.get_stdin_msg(timeout=30)
     kernel.interrupt()
     assert "Stopped" in kernel.finish(running).error
     assert kernel.value("x") == 1
+
+    server.script(python("x = 2", keep=["x"]))
+    running = kernel.start("await asyncio.create_task(hive_nb.current().adispatch('go'))")
+    kernel.client.get_stdin_msg(timeout=30)
+    kernel.interrupt()
+    assert not kernel.finish(running).ok
+    wait_until(lambda: kernel.value("hive_nb.current().last.status") == "stopped")
+    assert (kernel.value("x"), len(server.requests)) == (1, 2)
+
+
+def test_an_interrupt_is_heard_beside_an_await_in_the_middle_of_drawing_and_in_kernel_code(kernel, server, project):
+    server.script(Say("never", wait=600))
+    running = kernel.start("import asyncio; await asyncio.sleep(0)\n%hive go")
+    server.wait_for(1)
+    kernel.interrupt()
+    assert "Stopped" in kernel.finish(running).error
+
+    server.script(python("import time; open('begun', 'w'); time.sleep(600)", in_kernel=True))
+    running = kernel.start("%hive go")
+    kernel.client.get_stdin_msg(timeout=30)
+    kernel.client.input("y")
+    wait_until((project / "begun").exists)
+    kernel.interrupt()
+    assert "Stopped" in kernel.finish(running).error
+
+    server.script(Say("word " * 5000, pause=0.05))
+    kernel.must(INTERRUPTED_WHILE_DRAWING)
+    assert kernel.run("%hive go").error == "HiveError: Stopped. No variable was changed."
