@@ -14,6 +14,7 @@ from hive_nb.errors import HiveError
 from hive_nb.text import clip, did_you_mean, one_line
 
 LONGEST_INSTRUCTIONS = 20_000
+DEEPEST_FRONT_MATTER = 20
 _FIELDS: dict[str, type | tuple[type, ...]] = {
     "name": str,
     "description": str,
@@ -82,11 +83,15 @@ def _from_yaml(text: str) -> dict[Any, Any]:
     import yaml
 
     try:
-        # A few lines of aliases can stand for gigabytes.
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.SafeLoader)):
-            raise HiveError("its front matter uses a YAML alias; write the value out")
+        depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):
+            if isinstance(event, yaml.AliasEvent):  # A few lines of them can stand for gigabytes.
+                raise HiveError("its front matter uses a YAML alias; write the value out")
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEEPEST_FRONT_MATTER:  # PyYAML pays for the depth at every token.
+                raise HiveError(f"its front matter nests over {DEEPEST_FRONT_MATTER} levels deep; flatten it")
         fields = yaml.safe_load(text) or {}
-    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError, OverflowError) as error:
         raise HiveError(f"its front matter is not YAML ({one_line(str(error))})") from None
     if not isinstance(fields, dict):
         raise HiveError("its front matter must be lines of `name: value`")

@@ -1,9 +1,11 @@
 """The part of the soak that runs in its kernels."""
 
+import ctypes
 import gc
 import sys
 import threading
 import traceback
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -33,4 +35,6 @@ def threads():
 
 def objects():
     gc.collect()
+    with suppress(AttributeError):  # What glibc keeps after it was freed is no leak.
+        ctypes.CDLL(None).malloc_trim(0)
     return len(gc.get_objects())

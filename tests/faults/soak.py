@@ -21,7 +21,7 @@ from tests.faults.lane import Hang, Lane, Trial
 from tests.faults.provider import PRICES, Provider
 from tests.support.scripted import ScriptedServer, python
 
-OBJECTS_A_RUN, BYTES_A_RUN, BYTES_OF_NOISE = 150, 50_000, 4_000_000
+OBJECTS_A_RUN, BYTES_A_RUN, BYTES_OF_NOISE = 150, 40_000, 1_000_000
 """What a kernel may gain. IPython itself keeps every cell and its output."""
 _EXPECTED_ERRORS = ("HiveError", "KeyboardInterrupt", "CancelledError", "TimeoutError")
 _RECORDS = """

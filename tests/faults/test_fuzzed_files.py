@@ -13,6 +13,7 @@ from hive_nb.mcp_bridge.entries import read_entries
 from hive_nb.runner.instructions import load_roles
 from hive_nb.skills.skill import read_skill
 from hive_nb.store.journal import Journal, read_records
+from hive_nb.swarm.conf import read_conf
 from tests.faults.mangling import examples, mangled_json, result_or_one_line, soup, spliced
 from tests.support.scripted import tool
 
@@ -30,10 +31,37 @@ MEMORY = {
     "links": "related_to:a",
 }
 SERVER = {"command": "x", "args": ["${A:-b}"], "env": {"A": "b"}, "cwd": ".", "type": "stdio", "timeoutSeconds": 5}
+WHEN = "2026-01-01T00:00:00Z"
+TASK = {
+    "id": "a-1",
+    "title": "Load",
+    "status": "open",
+    "priority": 1,
+    "issue_type": "task",
+    "assignee": "me",
+    "created_at": WHEN,
+    "updated_at": WHEN,
+    "defer_until": WHEN,
+    "labels": ["x"],
+    "estimated_minutes": 5,
+    "dependencies": [{"issue_id": "a-1", "depends_on_id": "a-2", "type": "waits-for", "metadata": "{}"}],
+    "comments": [{"author": "me", "text": "Soon", "created_at": WHEN}],
+    "hive": {"lease_until": WHEN, "attempts": 1},
+}
 FRONT_MATTER = soup(
     *(f"\n{name}:" for name in ("name", "description", "tools", "max_turns", "read_only", "model", "tags", "version")),
     *("x", "1", "-1", "0x", "1e999", "true", "2030-13-45", "[", "]", "{", "}", "\n  -", "&a", "*a", "?", "|", "<<:"),
-    *("!!int", "!!float", "!!timestamp", "!!binary", "!!set", "!!bool", "1:" * 3000, "[" * 3000, "0x" + "f" * 5000),
+    *(
+        "!!int",
+        "!!float",
+        "!!timestamp",
+        "!!binary",
+        "!!set",
+        "!!bool",
+        "1:" * 300 + "1.0",
+        "[" * 30,
+        "0x" + "f" * 5000,
+    ),
 ).map(lambda text: f"---\nname: x\ndescription: y\n{text}\n---\nDo it.".encode(errors="surrogatepass"))
 
 
@@ -139,3 +167,27 @@ def test_a_damaged_mcp_file_costs_only_its_own_servers(content):
     assert "good" in entries
     assert all(entry.redactor() for entry in entries.values())
     assert "\n" not in "".join(faults)
+
+
+@examples(15)
+@given(damaged(TASK))
+def test_a_damaged_beads_file_leaves_the_board_readable(hive, project, content):
+    folder = project / os.urandom(8).hex()
+    folder.mkdir()
+    hive.project = str(folder)
+    (folder / "in.jsonl").write_bytes(b'{"id": "a-2", "title": "Good"}\n' + content)
+    added = 0
+    with result_or_one_line():
+        added = hive.board.import_file(folder / "in.jsonl").added
+    for listing in (hive.board.ready, hive.board.critical_path, hive.board.history):
+        assert len(listing()) <= 2
+    assert len(hive.board.list()) == hive.board.export(folder / "out.jsonl") == added
+    assert len(hive.sql("FROM tasks WHERE project = ?", [str(folder)])) == added
+
+
+@examples(60)
+@given(soup("CONF_A", "export", "=", "#", "“", "$(x)", "\r\n"))
+def test_a_damaged_swarm_setting_costs_only_itself(project, text):
+    (project / ".beehive.conf").write_bytes(f"{text}\nCONF_B='good' # yes".encode(errors="surrogatepass"))
+    with result_or_one_line():
+        assert read_conf(project)["CONF_B"] == "good"

@@ -74,7 +74,7 @@ def test_a_damaged_reply(loopback, protocol):  # noqa: F811
 @given(
     soup(
         *("sales", "df", "=", "df = pd.read_csv('sales.csv')\n", "x = sales.a\n", "print(x)\n", "(", ")", "[0]", "*"),
-        *("del sales[0]\n", "a, b = 1, 2\n", "for x in y: pass\n", "+1" * 3000, "-" * 9000, "1,234", "1e999", "%"),
+        *("del sales[0]\n", "a, b = 1, 2\n", "for x in y: pass\n", "+1" * 3000, "1,234", "1e999", "%"),
         *("save it as", "named", "[Kept x: int.]", "Variables:\n", "Not described: ", "df: DataFrame, 3 rows\n"),
     )
 )

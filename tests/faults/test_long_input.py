@@ -9,6 +9,7 @@ from hive_nb.errors import HiveError
 from hive_nb.mcp_bridge.entries import read_entries
 from hive_nb.notebook.commands import read_command
 from hive_nb.notebook.parsing import keep_prompts_literal, parse
+from hive_nb.runner.instructions import front_matter
 
 GAP = " " * 1_000_000
 
@@ -32,3 +33,8 @@ def test_variables_that_never_close():
 def test_a_very_wide_table_of_memories(hive, project):
     (project / "wide.csv").write_text(f"text,{','.join(f'c{n}' for n in range(300_000))}\nthe pipes are blue\n")
     assert hive.memory.import_("wide.csv").added == 1
+
+
+def test_front_matter_that_nests_without_end():
+    with pytest.raises(HiveError, match="nests over 20 levels"):
+        front_matter(f"---\ntags: {'[' * 19_000}\n---\nDo it.")
