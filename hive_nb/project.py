@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,9 +19,15 @@ CONFIGURATION_FILES = ("hive.toml", ".mcp.json", ".env", SWARM_CONF)
 def find_project(folder: Path) -> Path:
     """The nearest folder with a `hive.toml` or `.git`, else `folder` itself."""
     for candidate in (folder, *folder.parents):
-        if (candidate / "hive.toml").is_file() or (candidate / ".git").exists():
+        if (candidate / "hive.toml").is_file() or is_repository(candidate):
             return candidate
     return folder
+
+
+def is_repository(folder: Path) -> bool:
+    """A coding CLI's sandbox can leave a hollow `.git` in a shared folder such as /tmp."""
+    git = folder / ".git"
+    return git.is_file() or (git / "HEAD").exists() or (git.exists() and not folder.stat().st_mode & stat.S_ISVTX)
 
 
 def configuration(project: Path) -> dict[str, bytes]:

@@ -130,7 +130,7 @@ class HiveMagics(Magics):
     @no_var_expand
     @line_magic
     def hive_trust(self, line: str) -> None:
-        """Put this project's hive.toml, .mcp.json and .env in force, as they are now. Read them first."""
+        """Put this project's hive.toml, .mcp.json, .env and .beehive.conf in force as they are. Read them first."""
         _refuse_arguments("hive_trust", line.replace("--yes", ""))
         trusted = self._hive.trust()
         print(f"Trusted, until edited: {', '.join(trusted)}" if trusted else "There is nothing new to trust.")

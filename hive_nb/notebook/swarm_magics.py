@@ -35,7 +35,7 @@ class SwarmMagics(Magics):
         request = flags.parse([word for word in words if word != "--background"], f"{goal}\n{cell or ''}")
         if launch := commands.carry_out(hive, request):
             with launch.swarm() as swarm:
-                prompt, options = swarm.request(launch.goal, epic=launch.epic or None, follow_up=False)
+                prompt, options = swarm.request(launch.goal, follow_up=False, **launch.options)
                 run_in_cell(
                     self.shell, hive, prompt, quiet=request.quiet, background="--background" in words, **options
                 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,7 @@ from hive_nb.swarm.plan import QUEEN, AgentPlan
 from hive_nb.swarm.planning import Planner
 from hive_nb.swarm.repositories import find_repositories
 from hive_nb.swarm.swarm import Swarm
+from hive_nb.text import printable
 
 if TYPE_CHECKING:
     from hive_nb.board.board import Board
@@ -143,6 +145,6 @@ class Launch:
                 terminal.pane_for(self._hive, swarm, self.plan, agent, self.goal, self.epic)
                 for agent in self.plan.agents
             ]
-            for pane in panes:
-                swarm.prepare(pane.name)
+            for warning in swarm.prepare(*(pane.name for pane in panes)):
+                print(printable(warning), file=sys.stderr)
         return panes

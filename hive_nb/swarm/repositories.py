@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hive_nb.errors import HiveError
+from hive_nb.project import is_repository
 from hive_nb.text import one_line
 
 OLDEST_GIT = (2, 38)
@@ -23,14 +24,14 @@ def find_repositories(root: Path) -> list[Path]:
     siblings = sorted(found.parent for found in root.glob("*/.git") if os.path.isdir(found))  # noqa: PTH112 (Path.is_dir raises on a closed folder)
     if len(siblings) > 1:
         return siblings
-    return [root] if (root / ".git").exists() else []
+    return [root] if is_repository(root) else []
 
 
 def swarm_root(folder: Path) -> Path:
     """The workspace that `folder` is, else the repository that holds it, else itself."""
     if find_repositories(folder):
         return folder
-    return next((parent for parent in folder.parents if (parent / ".git").exists()), folder)
+    return next((parent for parent in folder.parents if is_repository(parent)), folder)
 
 
 def git(folder: Path, *arguments: str, author: str = "hive", allowed: tuple[int, ...] = (0,)) -> tuple[int, str]:

@@ -75,12 +75,13 @@ class Swarm:
     def folder_of(self, name: str) -> Path:
         return self._colony.worktree(name).folder
 
-    def prepare(self, name: str) -> Path:
-        """For an agent that will work in a terminal."""
-        with self._colony.place_of(name):
-            self._colony.branches.catch_up()
-            self._colony.worktree(name).prepare()
-        return self.folder_of(name)
+    def prepare(self, *names: str) -> list[str]:
+        """Make the worktrees of agents that will work in terminals. Returns what bees will not see."""
+        warnings = self._colony.branches.catch_up()
+        for name in names:
+            with self._colony.place_of(name):
+                self._colony.worktree(name).prepare()
+        return warnings
 
     def launch_of(self, agent: AgentPlan, *, conducted: bool = False, task_id: str | None = None) -> CliLaunch:
         return CliLaunch(

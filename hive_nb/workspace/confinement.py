@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _SECRET_NAME = (
     r"(\.env([._-][^/]*|rc)?|[^/]*\.(env|pem|key|p12|pfx|ppk|jks|keystore|kdbx)|id_(rsa|dsa|ecdsa|ed25519)[^/.]*"
     r"|[._]netrc|\.(pgpass|pypirc|npmrc|git-credentials|htpasswd|my\.cnf|ssh|aws|azure|gnupg|kube)"
-    r"|\.?(credentials|secrets)\.(json|toml|yaml|yml)|(client_secret|service[-_]account)[^/]*\.json|kaggle\.json)"
+    r"|\.?(credentials|secrets)\.(json|toml|yaml|yml)|(client_secret|service[-_]account)[^/]*\.json|kaggle\.json"
+    r"|\.beehive\.conf)"
 )
 _SYSTEM = (
     *(

@@ -114,3 +114,10 @@ def test_agents_in_terminals_meet_through_their_tool_servers(project, hive):
 def test_any_imported_id_has_a_branch_of_its_own(task_id):
     assert git(".", "check-ref-format", "--normalize", work_ref(task_id)) == work_ref(task_id)
     assert unquote(work_ref(task_id).removeprefix("refs/heads/hive-task/")) == task_id
+
+
+def test_a_hollow_git_folder_in_a_shared_folder_makes_no_project(project, hive):
+    (project.parent / ".git").mkdir()
+    assert hive.configuration().project == project.parent
+    project.parent.chmod(0o1777)
+    assert hive.configuration().project == project
