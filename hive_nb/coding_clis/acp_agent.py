@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.coding_clis.bypass import refuse_bypass
+from hive_nb.coding_clis.launch import codex_sandbox
 from hive_nb.coding_clis.meter import since
 from hive_nb.coding_clis.rpc import Refused, Rpc
 from hive_nb.coding_clis.session import Session, difference, shown, text_of
@@ -82,6 +83,8 @@ class _AcpAgent:
         if rest.total or not meter.calls:
             meter.charge(rest, Cost(0.0) if meter.calls else Cost())  # A reported cost was for these tokens too.
         meter.expect_nothing()
+        if outcome["stopReason"] == "cancelled":
+            raise session.failure("it gave up, as some agents do when a request is denied. Its edits so far remain.")
         if outcome["stopReason"] != "end_turn":
             raise session.failure(f"it stopped early ({outcome['stopReason']}). Narrow or reword the task.")
 
@@ -94,8 +97,8 @@ class _AcpAgent:
                 raise HiveError(
                     f"{self._session.title} has no read-only mode, and this agent is read-only. Use another."
                 )
-        elif launch.approval == "manual" and "read-only" in offered:
-            self._fixed_mode = "read-only"  # In which Codex's adapter asks before each change.
+        elif codex_sandbox(launch) in offered:  # Codex's adapter would otherwise have a model answer its requests.
+            self._fixed_mode = codex_sandbox(launch)
         if self._fixed_mode:
             await self._rpc.call("session/set_mode", {"sessionId": self._id, "modeId": self._fixed_mode})
 
@@ -140,14 +143,13 @@ class _AcpAgent:
         return call
 
     def _is_of_own_server(self, call: Json) -> bool:
-        """The protocol does not say whose tool it is, so this goes by the title, which for a command is the model's."""
-        if call.get("kind", "other") != "other":
-            return False
-        servers = map(re.escape, self._session.launch.mcp_servers)
-        return any(
-            re.fullmatch(rf"(?i:mcp[\W_]+)?{name}(?:__|[-.:/] ?)[\w-]+(?:: [\w-]+)?", call.get("title", ""))
-            for name in servers
-        )
+        """The protocol does not say whose tool it is. Codex's adapter does; others' titles name the server."""
+        servers = self._session.launch.mcp_servers
+        if call.get("_meta", {}).get("is_mcp_tool_call"):
+            return call.get("rawInput", {}).get("server") in servers
+        titles = (rf"(?i:mcp[\W_]+)?{name}(?:(?:__|[.:/] ?)\w+|-(\w+): \1)" for name in servers)
+        # A command's title is the model's to choose.
+        return call.get("kind", "other") == "other" and any(re.fullmatch(t, call.get("title", "")) for t in titles)
 
     async def _answer(self, method: str, params: Json) -> Json | None:
         if method != "session/request_permission":

@@ -93,6 +93,8 @@ class Meter:
     def close(self) -> None:
         if self._is_owed:
             self.charge(self._latest or Usage(), None if self._latest else Cost(), estimated=True)
+            if self._in_dollars and self.usage.total and not self.price:
+                self.count_at_least(self.share)  # Only its own total would have priced these tokens.
         if self._reservation:
             self._agent.run.budget.settle(self._reservation, self._spent)
 
