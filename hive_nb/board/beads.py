@@ -87,6 +87,8 @@ def check(issue: Issue) -> None:
     if not issue["id"].isprintable():
         raise HiveError("A task's id cannot hold control characters.")
     _check_fields(issue, _ISSUE, "task")
+    _check_spelling(issue.get("status"), STATUSES)
+    _check_spelling(issue.get("issue_type"), TYPES + NEVER_READY_TYPES)
     _check_fields(issue.get(OURS) or {}, _CLAIM, "claim")
     if not 0 <= (issue.get("priority") or 0) <= 4:
         raise HiveError(f"A priority is 0 (highest) to 4, not {issue['priority']}.")
@@ -100,6 +102,7 @@ def check(issue: Issue) -> None:
         _check_fields(dependency, _DEPENDENCY, "dependency")
         if not dependency.get("depends_on_id") or not dependency.get("type"):
             raise HiveError("A dependency needs a depends_on_id and a type.")
+        _check_spelling(dependency["type"], LINK_TYPES)
     _check_nesting(issue)
 
 
@@ -125,6 +128,18 @@ def _check_fields(record: object, kinds: dict[str, type], what: str) -> None:
         except (ValueError, AttributeError, OverflowError):
             example = "a time such as 2030-01-31T09:00:00Z"
             raise HiveError(f"A {what}'s {name} must be {example}, not {one_line(repr(value), 40)}.") from None
+
+
+def _check_spelling(word: str | None, known: tuple[str, ...]) -> None:
+    """Beads lets people add their own, but `Closed` taken as one of those would silently hold work back."""
+    if word and word not in known:
+        for right in known:
+            if _letters(right) == _letters(word):
+                raise HiveError(f"Beads spells {word!r} as {right}.")
+
+
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, word.lower()))
 
 
 def _check_nesting(issue: Issue) -> None:

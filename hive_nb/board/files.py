@@ -143,7 +143,7 @@ def _read(file: Path, outcomes: Counter[str]) -> tuple[dict[str, str], dict[str,
                     continue
                 try:
                     issue = _parsed(line)
-                    if (issue.get("_type") or "issue") != "issue":
+                    if not _is_task(issue):
                         name = issue.get("key") or hashlib.sha256(line.encode()).hexdigest()[:16]
                         others[f"{issue['_type']} {name}"] = line
                     elif issue.get("status") == "tombstone":
@@ -156,6 +156,11 @@ def _read(file: Path, outcomes: Counter[str]) -> tuple[dict[str, str], dict[str,
                 except HiveError as error:
                     raise HiveError(f"{file}, line {number:,}: {error} Nothing was imported.") from None
     return tasks, others
+
+
+def _is_task(record: Issue) -> bool:
+    kind = record.get("_type") or "issue"
+    return kind == "issue" or (kind != "memory" and "id" in record and "title" in record)
 
 
 def _parsed(line: str) -> Issue:

@@ -164,12 +164,13 @@ def test_a_newer_version_keeps_the_comments_made_here(board):
         (b'{"id": "b", "title": "caf\xe9"}', "line 2: It is not UTF-8"),
         (rb'{"id": "b", "title": "\ud800"}', "line 2: A task can hold only"),
         (b'{"id": "b", "title": "x", "priority": "high"}', "line 2: A task's priority"),
+        (b'{"id": "b", "title": "x", "status": "In progress"}', "line 2: Beads spells 'In progress' as in_progress"),
         (b'{"id": "b", "title": "x", "metadata": NaN}', "line 2: It is not JSON"),
         (b'{"id": "b", "title": "x", "created_at": "yesterday"}', "line 2: A task's created_at"),
         (b'{"id": "b", "title": "x", "dependencies": [{"type": "blocks"}]}', "line 2: A dependency needs"),
         (json.dumps(issue("b", dependencies=[link("a")])).encode(), "cycle: (a → b → a|b → a → b)"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_line_is_named_and_changes_nothing(board, line, complaint):
     Path("in.jsonl").write_bytes(json.dumps(issue("a", dependencies=[link("b")])).encode() + b"\n" + line)

@@ -121,6 +121,20 @@ def test_a_read_only_run_reads_the_board_and_cannot_change_it(hive, server):
     assert listing == f"{id} [P2] Load: task, ready"
 
 
+def test_a_run_that_read_the_board_replays_until_the_board_changes(hive, server):
+    id = hive.board.add("Load")
+    server.script(tool("read_board", view="overview"), "One is ready.", "All done.")
+
+    def ask():
+        with Hive() as again:
+            result = again.dispatch("How is it going?", role="board", replay="auto")
+            return result.text, result.replayed
+
+    assert [ask(), ask()] == [("One is ready.", False), ("One is ready.", True)]
+    hive.board.close(id)
+    assert ask() == ("All done.", False)
+
+
 def test_an_mcp_client_works_the_board_under_either_name(board, project):
     server = StdioServerParameters(command=sys.executable, args=["-m", "hive_nb", "mcp"], env=dict(os.environ))
     with calling(server) as mcp:
