@@ -100,6 +100,9 @@ async def _on_copy(draft: Draft, agent: Agent, code: str, statements: list[ast.s
     if not confinement.available():
         action = "run this code, which this system cannot keep from your files and the network"
         await agent.run.approvals.require(Approval("python", action, code, "python"))
+    if agent.model_name.startswith("local:"):
+        # The embedded model sends its whole program again, which would convert or scale a column twice.
+        await draft.release(agent.id)
     copy = draft.copy_for(agent.id)
     result = None
     try:

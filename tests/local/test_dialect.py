@@ -92,6 +92,11 @@ def test_a_made_up_file_named_after_a_variable_is_that_variable(local):
     assert outputs(local.ask("Rows?", "df = pd.read_csv('sales.csv')\nprint(len(df))", "Three.")) == ["3"]
 
 
+def test_a_made_up_file_of_other_things_is_not_the_one_table(local):
+    result = local.ask("How many shops?", *["shops = pd.read_csv('shops.csv')\nprint(len(shops))"] * 2)
+    assert "NameError" in result.error
+
+
 def test_a_file_that_the_user_names_is_read(local, project):
     (project / "data.csv").write_text("a\n1\n2\n")
     result = local.ask("Load data.csv as extra", "extra = pd.read_csv('data.csv')", variables={})
@@ -107,7 +112,49 @@ def test_a_question_changes_nothing(local, sales):
 def test_an_error_goes_back_to_the_model(local):
     result = local.ask("Smallest?", "print(sales['amt'].min())", "print(sales['amount'].min())", "It is 10.")
     assert result.text == "It is 10."
-    assert "KeyError: 'amt'\nFix the code." in local.prompts[1]
+    assert "KeyError: 'amt'\nThere is no column 'amt'. The nearest: 'amount'.\nFix the code." in local.prompts[1]
+
+
+def test_a_second_attempt_starts_from_the_users_data(local):
+    doubling = "sales['amount'] *= 2\nlow = sales.amount.min()\n"
+    result = local.ask("Smallest, doubled?", f"{doubling}print(lwo)", f"{doubling}print(low)", "It is 20.")
+    assert outputs(result)[1].startswith("20.0")
+
+
+def test_a_second_attempt_may_use_what_the_first_made(local):
+    assert outputs(local.ask("Rows?", "size = len(sales)\nprint(sise)", "print(size)", "Three."))[1] == "3"
+
+
+def test_nan_is_worth_one_more_attempt(local):
+    code = "print(sales.amount.to_numpy().min())"
+    assert local.ask("Smallest?", code, "print(sales.amount.min())", "It is 10.").text == "It is 10."
+    assert "The result is nan." in local.prompts[1]
+    assert local.ask("Smallest?", code, code, "It is missing.").text == "It is missing."
+    assert "Output:\nnan\nNow answer" in local.prompts[-1]
+
+
+def test_numbers_held_as_text_are_pointed_out_with_code_that_converts_them(local):
+    shop = pd.DataFrame({"zip": ["02134", "10001"], "unit price": ["$1,200", "$900"]}, index=["a", "b"])
+    local.ask("Which zip is first?", "print(shop.zip.min())", "It is 02134.", variables={"shop": shop})
+    assert "to_numeric" not in local.prompts[0]
+    local.ask("Add up the prices", "print(len(shop))", "Two.", variables={"shop": shop})
+    exec(local.prompts[2].split("Start with:\n")[1].partition("\n")[0], {"pd": pd, "shop": shop})
+    assert shop["unit price"].tolist() == [1200, 900]
+
+
+@pytest.mark.parametrize(
+    ("code", "ran"),
+    [
+        ("print(sales[['Amount']].size)", "print(sales[['amount']].size)"),
+        ("sales['Amount'] = 1\nprint(sales['Amount'].sum())", None),
+        ("sales = sales.assign(Amount=1)\nprint(sales['Amount'].sum())", None),
+        ("print(math.sqrt(len(sales)))", "import math\nprint(math.sqrt(len(sales)))"),
+        ("stats = len(sales)\nprint(stats)", None),
+        ("data = pd.read_csv('data.csv')\nprint(len(data))", "data = sales\nprint(len(data))"),
+    ],
+)
+def test_a_slip_with_one_sure_cure_is_mended_before_the_code_runs(local, code, ran):
+    assert local.ask("Rows?", code, "Three.").steps[0].calls[0].arguments["code"] == (ran or code)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +172,11 @@ def test_without_working_code_there_is_no_answer(local, replies, runs, reason):
     assert (result.success, result.text, len(result.tools)) == (False, "", runs)
     assert reason in result.error
     assert "\n" not in result.error
+
+
+def test_a_format_that_the_user_gives_takes_the_place_of_the_sentence(local):
+    assert local.ask("Rows? Use this format: rows=N", "print(len(sales))", "rows=3").text == "rows=3"
+    assert "Output:\n3\nNow answer in exactly the format" in local.prompts[1]
 
 
 def test_broken_code_is_rewritten_before_anything_runs(local):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -11,16 +12,16 @@ from typing import Any
 from hive_nb.engine.messages import Message, ToolCall
 from hive_nb.engine.model import Listener, ModelError, Request
 from hive_nb.engine.roles import INSTRUCTIONS_HEADING
-from hive_nb.providers.local import mending, prompt, transcript, wishes
+from hive_nb.providers.local import advice, mending, prompt, transcript, wishes
 from hive_nb.providers.local.numbers import unsupported_numbers
 from hive_nb.providers.local.server import CONTEXT_TOKENS, Completion, Connection
 from hive_nb.providers.local.transcript import Attempt
 from hive_nb.providers.wire.schemas import strict
 from hive_nb.text import clip, one_line
 
-LONGEST_REPLY = 400
+LONGEST_REPLY = 700
 MOST_ATTEMPTS = 3
-_LONGEST_SENTENCE = 160
+_LONGEST_SENTENCE = 240
 _LONGEST_SHOWN = 4000
 _FENCE = "```"
 _TOO_LONG = (
@@ -28,8 +29,7 @@ _TOO_LONG = (
     "Shorten it, or set a key such as ANTHROPIC_API_KEY."
 )
 # Only known names: a module that the model made up may be a stranger's package.
-_MISSING_LIBRARY = re.compile(r"(?:No module named '|ImportError: )(scipy|matplotlib|statsmodels)(?:'| is)")
-_TRACEBACK = re.compile(r"^line \d+: ", re.MULTILINE)
+_MISSING_LIBRARY = re.compile(r"(?:No module named '|ImportError: )(scipy|matplotlib|sklearn)(?:'| is)")
 
 
 class Dialect:
@@ -64,16 +64,20 @@ class Dialect:
                 )
             return await self._call() if self._needs_code() else await self._in_words()
         last = attempts[-1]
-        if last.failed and not _TRACEBACK.search(last.output):  # Declined or out of time: new code is no cure.
+        if last.failed and not last.traceback:  # Declined or out of time: new code is no cure.
             if last.keeps:
                 return self._say("Nothing was saved, and your variables are as they were.")
             raise ModelError(f"The code did not run to its end: {one_line(last.output)}")
         if not last.failed and (last.output or last.drew or last.keeps):
+            if len(attempts) < MOST_ATTEMPTS and advice.doubt(last) and not any(map(advice.doubt, attempts[:-1])):
+                with contextlib.suppress(_NoWorkingCodeError):
+                    return await self._call()
             return await self._answer(last)
         if missing := _MISSING_LIBRARY.search(last.output):
-            raise ModelError(f"This needs {missing[1]}. Run `%pip install {missing[1]}`, then ask again.")
+            package = missing[1].replace("sklearn", "scikit-learn")
+            raise ModelError(f"This needs {package}. Run `%pip install {package}`, then ask again.")
         if len(attempts) >= MOST_ATTEMPTS:
-            raise _giving_up(last.output or "The code printed nothing.")
+            raise _NoWorkingCodeError(_reason(last))
         return await self._call()
 
     def _needs_code(self) -> bool:
@@ -86,6 +90,7 @@ class Dialect:
 
     async def _call(self) -> Message:
         earlier_code = [attempt.code for exchange in self._earlier for attempt in exchange.successes]
+        earlier_code += [attempt.code for attempt in self._current.attempts]
         corrections: list[str] = []
         for _ in range(2):
             written = await self._complete(corrections, self._limit, f"{_FENCE}python\n", stop=[_FENCE])
@@ -101,11 +106,11 @@ class Dialect:
             code = code if keep else mending.with_echo(code)
             for attempt in self._current.attempts:
                 if mending.is_same(code, attempt.code):
-                    raise _giving_up(attempt.output or "The code printed nothing.")
+                    raise _NoWorkingCodeError(_reason(attempt))
             arguments: dict[str, Any] = {"code": code, "keep": keep} if keep else {"code": code}
             call = ToolCall(f"local_{os.urandom(6).hex()}", "python", arguments)
             return Message("assistant", tool_calls=(call,))
-        raise _giving_up(problem)
+        raise _NoWorkingCodeError(problem)
 
     def _to_keep(self, code: str) -> list[str]:
         if not (self._python and "keep" in self._python.parameters["properties"]):
@@ -187,7 +192,8 @@ class Dialect:
         if wishes.follows_on(self._question):
             earlier = earlier[-1:]  # Given more, it follows on from the wrong one.
         for dropped in range(len(earlier) + 1):
-            spoken = [*prompt.turns(self._variables, earlier[dropped:], self._current), *corrections]
+            spoken = prompt.turns(self._variables, earlier[dropped:], self._current, is_answer_due=not start)
+            spoken += corrections
             if in_words and self._python and self._variables:
                 spoken[-1] += f"\n{prompt.IN_WORDS}"
             if self._python and "json_schema" in options:
@@ -200,10 +206,13 @@ class Dialect:
         raise ModelError(_TOO_LONG)
 
 
-def _giving_up(error: str) -> ModelError:
-    traceback = list(_TRACEBACK.finditer(error))
-    reason = error[traceback[-1].start() :].partition("\n")[2] if traceback else error
-    return ModelError(
-        f"The embedded model could not write working code ({one_line(reason)}). Ask for one step at a time, "
-        "naming the variable and columns, or set a key such as ANTHROPIC_API_KEY for a stronger model."
-    )
+class _NoWorkingCodeError(ModelError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"The embedded model could not write working code ({one_line(reason)}). Ask for one step at a time, "
+            "naming the variable and columns, or set a key such as ANTHROPIC_API_KEY for a stronger model."
+        )
+
+
+def _reason(attempt: Attempt) -> str:
+    return attempt.traceback.partition("\n")[2] or attempt.output or "The code printed nothing."

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from itertools import permutations
 
-_COLUMN = re.compile(r"(?:^columns: |, )(?:'([^']+)'|(\w+)) \w")
+from hive_nb.providers.local.transcript import columns
 
 
 def for_question(question: str, variables: dict[str, list[str]]) -> str:
@@ -40,8 +40,4 @@ def _advice(name: str, other: str, shared: set[str]) -> str:
 
 
 def _columns(variables: dict[str, list[str]]) -> dict[str, set[str]]:
-    return {
-        name: {quoted or plain for quoted, plain in _COLUMN.findall(lines[1])}
-        for name, lines in variables.items()
-        if lines[1:] and lines[1].startswith("columns: ")
-    }
+    return {name: set(labels) for name, lines in variables.items() if (labels := columns(lines))}

@@ -8,19 +8,26 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePath
 
+from hive_nb.providers.local import slips
+from hive_nb.providers.local.transcript import columns
 from hive_nb.providers.local.wishes import requested_names
 
+_ANY_FILE = re.compile(r"(?:your_)?(?:data(?:set)?|df|file)")
 _MAKES_DATA = re.compile(r"read_\w+|DataFrame|load_\w+")
 
 
-def mended(code: str, question: str, variables: Collection[str], earlier: Sequence[str]) -> str:
+def mended(code: str, question: str, variables: dict[str, list[str]], earlier: Sequence[str]) -> str:
     """`code`, working on the user's data. Raises `SyntaxError` or `ValueError`."""
-    written = ast.parse(code).body
-    statements = list(_on_loaded_data(written, question, variables))
+    statements = list(_on_loaded_data(ast.parse(code).body, question, variables))
     if not statements:
         raise ValueError("the code computes nothing from the loaded data")
     statements = _definitions(statements, variables, earlier) + statements
-    return code.strip() if statements == written else "\n".join(map(ast.unparse, statements))
+    statements = slips.imports(_names(statements, ast.Load) - _bound(statements) - variables.keys()) + statements
+    # Where the description leaves columns out, the one that the code names may be among them.
+    whole = {name: columns(lines) for name, lines in variables.items() if "left out)" not in "".join(lines[:2])}
+    slips.respell_columns(statements, whole)
+    rewritten = "\n".join(map(ast.unparse, statements))
+    return code.strip() if is_same(code, rewritten) else rewritten
 
 
 def names_used(code: str) -> set[str]:
@@ -35,7 +42,7 @@ def is_same(code: str, other: str) -> bool:
     return list(map(ast.dump, _parsed(code))) == list(map(ast.dump, _parsed(other)))
 
 
-def _on_loaded_data(statements: list[ast.stmt], question: str, variables: Collection[str]) -> Iterator[ast.stmt]:
+def _on_loaded_data(statements: list[ast.stmt], question: str, variables: dict[str, list[str]]) -> Iterator[ast.stmt]:
     """Without lines such as `df = pd.read_csv("data.csv")`, which put other data in place of the user's."""
     derived = set(variables)
     for statement in statements:
@@ -50,8 +57,11 @@ def _on_loaded_data(statements: list[ast.stmt], question: str, variables: Collec
                 if name in variables and not (is_asked_for and name in requested_names(question)):
                     continue
                 if file and variables and not is_asked_for:
-                    if PurePath(file).stem in variables:
-                        yield ast.parse(f"{name} = {PurePath(file).stem}").body[0]
+                    meant = PurePath(file).stem
+                    if len(variables) == 1 and meant not in variables and _ANY_FILE.fullmatch(meant):
+                        (meant,) = variables
+                    if meant in variables:
+                        yield ast.parse(f"{name} = {meant}").body[0]
                     continue
         yield statement
 

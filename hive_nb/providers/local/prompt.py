@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from hive_nb.providers.local import joins
+from hive_nb.providers.local import advice
 from hive_nb.providers.local.server import Chat
 from hive_nb.providers.local.transcript import Attempt, Exchange, is_table
-from hive_nb.providers.local.wishes import follows_on, requested_names
+from hive_nb.providers.local.wishes import dictates_format, follows_on, requested_names
 from hive_nb.text import clip, one_line
 
 LONGEST_OUTPUT = 600
@@ -27,11 +27,16 @@ SYSTEM_WITHOUT_DATA = (
     "for a question about their data, ask them to load it into a DataFrame first. Answer briefly."
 )
 IN_WORDS = "Answer briefly in words, without code."
+_IN_A_SENTENCE = "Now answer the question in one sentence, without code."
+_IN_FORMAT = (
+    "Now answer in exactly the format that the question gives, without code. "
+    "Keep its labels and punctuation, and replace each placeholder with its value."
+)
 _EXAMPLE = (
     "pets: DataFrame, 4 rows × 2 columns\ncolumns: kind str, weight float64\ncat,4.5\ndog,20\n\n"
     "Question: What is the largest weight?",
     "```python\nprint(pets['weight'].max())\n```",
-    "Output:\n31.5\nNow answer the question in one sentence, without code.",
+    f"Output:\n31.5\n{_IN_A_SENTENCE}",
     "The largest weight is 31.5.",
 )
 
@@ -42,19 +47,25 @@ def recent(earlier: Sequence[Exchange]) -> list[Exchange]:
     return answered[max(0, len(answered) - _FEWEST_EARLIER) // _DROPPED_TOGETHER * _DROPPED_TOGETHER :]
 
 
-def turns(variables: dict[str, list[str]], earlier: Sequence[Exchange], current: Exchange) -> list[str]:
+def turns(
+    variables: dict[str, list[str]], earlier: Sequence[Exchange], current: Exchange, *, is_answer_due: bool
+) -> list[str]:
     """Alternately the user's and the model's, ending with the user's."""
     found: list[str] = []
     last_answer = ""
     for exchange in earlier:
         found.append(_question(clip(exchange.question, LONGEST_OUTPUT), last_answer, variables))
         for attempt in exchange.successes[-1:]:
-            found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt, variables)]
+            found += [fenced(clip(attempt.code, 2 * LONGEST_OUTPUT)), _result(attempt, exchange.question)]
         found.append(last_answer := clip(exchange.answer, LONGEST_OUTPUT))
     asked = _question(current.question, last_answer, variables)
     found.append(f"{clip(current.briefing, LONGEST_INSTRUCTIONS)}\n\n{asked}" if current.briefing else asked)
     for attempt in current.attempts:
-        found += [fenced(attempt.code), _result(attempt, variables)]
+        is_answered = is_answer_due and attempt is current.attempts[-1] and not attempt.failed
+        found += [
+            fenced(attempt.code),
+            _result(attempt, current.question) if is_answered else _fault(attempt, variables),
+        ]
     if variables:
         found[0] = f"{_described(variables)}\n\n{found[0]}"
     return found
@@ -93,19 +104,23 @@ def fix_request(error: str) -> str:
 
 
 def _question(question: str, last_answer: str, variables: dict[str, list[str]]) -> str:
-    text = f"Question: {question}{joins.for_question(question, variables)}"
+    text = f"Question: {question}{advice.for_question(question, variables)}"
     if last_answer and follows_on(question):
         text = f"You just said: {one_line(last_answer, 160)}\nAbout that, a follow-up {text}"
     return text + "".join(f"\nAssign the result to the variable `{name}`." for name in requested_names(question))
 
 
-def _result(attempt: Attempt, variables: dict[str, list[str]]) -> str:
-    if attempt.failed:
-        return fix_request(attempt.output + joins.for_error(attempt.output, variables))
-    if not (attempt.output or attempt.drew or attempt.keeps):
-        return fix_request("The code printed nothing.")
+def _fault(attempt: Attempt, variables: dict[str, list[str]]) -> str:
+    if not attempt.failed:
+        return fix_request(advice.doubt(attempt) or "The code printed nothing.")
+    # What was printed before, and a library's essay after, cost reading time and hide the cause.
+    error = "\n".join(one_line(line, 300) for line in attempt.traceback.splitlines()[:2]) or attempt.output
+    return fix_request(error + advice.for_error(attempt.traceback, variables))
+
+
+def _result(attempt: Attempt, question: str) -> str:
     output = clip(attempt.output, LONGEST_OUTPUT) or " ".join(attempt.notes)
-    return f"Output:\n{output}\nNow answer the question in one sentence, without code."
+    return f"Output:\n{output}\n{_IN_FORMAT if dictates_format(question) else _IN_A_SENTENCE}"
 
 
 def _inert(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field
 from hive_nb.engine.messages import Message, ToolCall
 
 _NOTE = re.compile(r"(?:^|\n)\[(\w.* .*\.)\]$")
+_COLUMN = re.compile(r"(?:^columns: |, )(?:'([^']+)'|(\w+)) \w")
+_CODE_LINE = re.compile(r"^line \d+: ", re.MULTILINE)
 _VARIABLE = re.compile(r"([^\W\d]\w*)(?:: | = )")
 
 
@@ -23,6 +26,12 @@ class Attempt:
     failed: bool
     drew: bool
     keeps: bool
+
+    @property
+    def traceback(self) -> str:
+        """From the last of the code's own lines on. Empty if it was declined or out of time."""
+        lines = list(_CODE_LINE.finditer(self.output)) if self.failed else []
+        return self.output[lines[-1].start() :] if lines else ""
 
 
 @dataclass(slots=True)
@@ -83,6 +92,18 @@ def variables(context: str) -> dict[str, list[str]]:
         else:
             lines.append(line)
     return found
+
+
+def columns(description: list[str]) -> list[str]:
+    listed = description[1] if description[1:] and description[1].startswith("columns: ") else ""
+    return [quoted or plain for quoted, plain in _COLUMN.findall(listed)]
+
+
+def first_row(description: list[str]) -> dict[str, str]:
+    """By column, for a pandas frame. The cells of an index come first in the row, and are left out."""
+    labels = columns(description) if description and ": DataFrame, " in description[0] else []
+    cells = next(csv.reader(line for line in description[2:] if not line.startswith("index: ")), [])
+    return dict(zip(labels, cells[-len(labels) :], strict=False))
 
 
 def is_table(description: list[str]) -> bool:

@@ -28,7 +28,13 @@ _CHANGES = re.compile(
     r"(?:make|create) an? (?:new )?column)\b",
     re.IGNORECASE,
 )
-_ALSO_ASKS = re.compile(r"\b(?:what|which|how|calculate|compute|find|show|report|plot)\b", re.IGNORECASE)
+_ALSO_ASKS = re.compile(
+    r"\b(?:what|which|how|calculate|compute|determine|find|show|report|plot|answer)\b", re.IGNORECASE
+)
+_FORMAT = re.compile(
+    r"\bformat\s*:|\b(?:this|following) (?:format|form|template)\b|\b(?:answer|reply|respond) (?:as|like|in the form)",
+    re.IGNORECASE,
+)
 _FOLLOWS_ON = re.compile(
     r"^(?:and|what about|how about|same)\b|\b(?:those|them|their|its)\b|(?<!is )(?<!are )(?<!were )\bthere\b",
     re.IGNORECASE,
@@ -75,6 +81,11 @@ def requested_names(question: str) -> list[str]:
 def asks_for_change(question: str) -> bool:
     """As in "drop the empty rows", but not "drop the empty rows and find the mean"."""
     return bool(_CHANGES.search(question)) and not _ALSO_ASKS.search(question)
+
+
+def dictates_format(question: str) -> bool:
+    """Whether it says how the answer must be written, so that a sentence will not do."""
+    return bool(_FORMAT.search(question))
 
 
 def follows_on(question: str) -> bool:
