@@ -13,7 +13,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from hive_nb.tools.supervisor import _SET_CHILD_SUBREAPER, _end_descendants
+from hive_nb.tools.supervisor import SET_CHILD_SUBREAPER, end_descendants
 from hive_nb.workspace.linux_sandbox import libc
 
 _SECONDS_TO_TIDY = 0.25
@@ -24,7 +24,7 @@ def main() -> None:
     kernel, folder, *command = sys.argv[1:]
     told = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: told.set())
-    _on_linux(_SET_CHILD_SUBREAPER, 1)
+    _on_linux(SET_CHILD_SUBREAPER, 1)
     try:
         cli = subprocess.Popen(
             command,
@@ -43,7 +43,7 @@ def main() -> None:
     cli.terminate()
     with suppress(subprocess.TimeoutExpired):
         cli.wait(_SECONDS_TO_TIDY)
-    _end_descendants(cli.pid)
+    end_descendants(cli.pid)
     code = -signal.SIGKILL if cli.returncode is None else cli.returncode
     os._exit(128 - code if code < 0 else code)
 

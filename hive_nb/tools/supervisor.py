@@ -26,7 +26,7 @@ from hive_nb.workspace.linux_sandbox import libc
 
 _KEPT_BYTES = 200_000
 """Of each end of the output: far more than is shown, so that a secret is never cut before it is masked."""
-_SET_CHILD_SUBREAPER = 36
+SET_CHILD_SUBREAPER = 36
 
 
 class Job(NamedTuple):
@@ -98,7 +98,7 @@ def _watch_for_stop() -> Callable[[], bool]:
 
 def _run(job: Job, cwd: Path, is_stopped: Callable[[], bool]) -> Outcome:
     if sys.platform == "linux":
-        libc("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become this process's children.
+        libc("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become this process's children.
     command = subprocess.Popen(
         job.argv,
         stdin=subprocess.DEVNULL,
@@ -112,12 +112,12 @@ def _run(job: Job, cwd: Path, is_stopped: Callable[[], bool]) -> Outcome:
     deadline = time.monotonic() + job.timeout
     while (exit_code := command.poll()) is None and time.monotonic() < deadline and not is_stopped():
         time.sleep(0.01)
-    _end_descendants(command.pid)
+    end_descendants(command.pid)
     output.join(0.5)
     return Outcome(output.text(), output.size, exit_code, [])
 
 
-def _end_descendants(group: int) -> None:
+def end_descendants(group: int) -> None:
     import psutil
 
     descendants = psutil.Process().children(recursive=True)
