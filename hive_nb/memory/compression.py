@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,8 @@ def compress(host: AddonHost, place: Place, redact: Redactor, dry_run: bool, glo
     project = GLOBAL if global_ else place.project
     summary = new_note(text, project, redact, type="pattern", tags="compressed", source="compress")
     with place.shelf(write=True) as shelf:
-        if not {note.id for note in originals} <= {note.id for note in shelf.current()}:
+        ids = json.dumps([note.id for note in originals])
+        if len(shelf.current("id IN (SELECT value FROM json_each(?))", [ids])) < len(originals):
             raise HiveError("Nothing was compressed: another kernel changed these memories meanwhile. Try again.")
         [(id, is_new)] = shelf.save([summary])
         if not is_new:
@@ -51,9 +53,8 @@ def compress(host: AddonHost, place: Place, redact: Redactor, dry_run: bool, glo
 def history(shelf: Shelf) -> list[tuple[Note, list[Note]]]:
     """Each summary with its originals, oldest first."""
     summarised: dict[str, list[Note]] = {}
-    for edge in shelf.edges():
-        if edge.type == "summarises":
-            summarised.setdefault(edge.source, []).append(shelf.get(edge.target))
+    for edge in shelf.edges(type="summarises"):
+        summarised.setdefault(edge.source, []).append(shelf.get(edge.target))
     pairs = [(shelf.get(id), originals) for id, originals in summarised.items()]
     return [pair for pair in pairs if pair[0].source == "compress"]
 
@@ -77,13 +78,9 @@ def _qualifying(shelf: Shelf, global_: bool, environ: Mapping[str, str]) -> list
         return int(given)
 
     most_importance, latest = setting("MAX_IMPORTANCE", 3), shelf.now - setting("AGE", 30) * DAY
-    notes = [
-        note
-        for note in shelf.current()
-        if (note.project == GLOBAL) == global_
-        and note.importance <= most_importance
-        and note.created_at < latest
-        # In a summary, what is meant to expire would last.
-        and not (note.uses or note.expires_at)
-    ]
-    return sorted(notes, key=lambda note: (note.importance, note.created_at))[: setting("BATCH", 20)]
+    # In a summary, what is meant to expire would last.
+    return shelf.current(
+        "project = ? AND importance <= ? AND created_at < ? AND NOT uses AND expires_at IS NULL "
+        "ORDER BY importance, created_at, number LIMIT ?",
+        [GLOBAL if global_ else shelf.project, most_importance, latest, setting("BATCH", 20)],
+    )

@@ -18,7 +18,7 @@ def found(hits: Sequence[Hit]) -> pd.DataFrame:
     """Few columns, since building each takes a tenth as long as the search."""
     notes = [hit.memory for hit in hits]
     scores = np.array([hit.score for hit in hits], float)
-    contradicts = _texts([" ".join(other.id for other in hit.contradicts) for hit in hits])
+    contradicts = texts([" ".join(other.id for other in hit.contradicts) for hit in hits])
     return pd.DataFrame(_basics(notes) | {"score": scores, "contradicts": contradicts}, copy=False)
 
 
@@ -27,12 +27,12 @@ def listed(notes: Sequence[Note], replaced_by: dict[str, str] | None = None) -> 
     columns = _basics(notes) | {
         "score": np.array([note.strength(now) for note in notes], float),
         "uses": np.array([note.uses for note in notes], np.int64),
-        "source": _texts([note.source for note in notes]),
+        "source": texts([note.source for note in notes]),
     }
     for name in ("created_at", "last_used_at", "expires_at"):
         columns[name] = times([getattr(note, name) for note in notes])
     if replaced_by is not None:
-        columns["replaced_by"] = _texts([replaced_by.get(note.id, "") for note in notes])
+        columns["replaced_by"] = texts([replaced_by.get(note.id, "") for note in notes])
     return pd.DataFrame(columns)
 
 
@@ -42,14 +42,14 @@ def times(seconds: Sequence[float | None]) -> Any:
 
 def _basics(notes: Sequence[Note]) -> dict[str, Any]:
     return {
-        "id": _texts([note.id for note in notes]),
-        "text": _texts([note.text for note in notes]),
-        "type": _texts([note.type for note in notes]),
+        "id": texts([note.id for note in notes]),
+        "text": texts([note.text for note in notes]),
+        "type": texts([note.type for note in notes]),
         "importance": np.array([note.importance for note in notes], np.int64),
-        "tags": _texts([note.tags for note in notes]),
-        "scope": _texts(["global" if note.project == GLOBAL else "project" for note in notes]),
+        "tags": texts([note.tags for note in notes]),
+        "scope": texts(["global" if note.project == GLOBAL else "project" for note in notes]),
     }
 
 
-def _texts(values: list[str]) -> Any:
+def texts(values: list[str]) -> Any:
     return pd.array(values, dtype=_TEXT)

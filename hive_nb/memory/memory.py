@@ -80,19 +80,20 @@ class Memory:
         )
         return frames.found(found)
 
-    def list(self, type: str | None = None, limit: int | None = None, *, all: bool = False) -> pd.DataFrame:
-        """The strongest first. With `all`, the expired and the replaced too."""
-        from hive_nb.memory import frames, notes
-        from hive_nb.memory.shelf import REPLACING
+    def list(
+        self, type: str | None = None, limit: int | None = None, *, all: bool = False, tags: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """The strongest first, of those that have all these tags. With `all`, the expired and the replaced too."""
+        from hive_nb.memory import listing, notes
 
-        kind = type and notes.checked_type(type)
+        place, kind, limit = self._place(), type and notes.checked_type(type), limit and _checked_limit(limit)
+        with place.shelf() as shelf:
+            return listing.listing_of(place.database).table(shelf, kind, notes.split_tags(tags), limit, all)
+
+    def count(self) -> int:
+        """How many `list` gives."""
         with self._place().shelf() as shelf:
-            found = [note for note in (shelf.everything() if all else shelf.current()) if not kind or note.type == kind]
-            replaced_by = (
-                {edge.target: edge.source for edge in shelf.edges() if edge.type in REPLACING} if all else None
-            )
-        found.sort(key=lambda note: -note.strength(shelf.now))
-        return frames.listed(found[: limit and _checked_limit(limit)], replaced_by)
+            return int(shelf.rows("count(*)")[0][0])
 
     def delete(self, *ids: str) -> pd.DataFrame:
         """Take memories off the disk, with their copies in recorded runs. Returns those that this brings back."""

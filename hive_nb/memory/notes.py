@@ -77,12 +77,16 @@ def new_note(
         raise HiveError(f"A memory holds up to {LONGEST_TEXT:,} characters, not {len(text):,}. Split or shorten it.")
     if importance not in range(1, 11):
         raise HiveError(f"Importance is a whole number from 1 to 10, not {importance!r}.")
-    tags = " ".join(dict.fromkeys((tags if isinstance(tags, str) else " ".join(tags)).replace(",", " ").split()))
+    tags = " ".join(split_tags(tags))
     text, tags, source = (_storable(part, redact) for part in (text, tags[:1000], source[:1000]))
     now = time.time()
     return Note(
         "", text, checked_type(type), int(importance), tags, project, source, None, None, now, now, 0, seconds(expires)
     )
+
+
+def split_tags(tags: str | Iterable[str]) -> list[str]:
+    return [*dict.fromkeys((tags if isinstance(tags, str) else " ".join(tags)).replace(",", " ").split())]
 
 
 def checked_type(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,12 +16,17 @@ from typing import Any, NamedTuple
 from hive_nb.errors import HiveError
 from hive_nb.memory import index
 from hive_nb.memory.index import marks
-from hive_nb.memory.notes import GLOBAL, Note, gist
+from hive_nb.memory.notes import DAY, GLOBAL, Note, gist
 from hive_nb.store.memory_file import memory_file
 
 REPLACING = ("supersedes", "summarises")
 """Edges whose source takes the place of their target."""
 _COLUMNS = ", ".join(f"m.{name}" for name in Note._fields)
+_IN_FORCE = f"""coalesce(expires_at > ?, true) AND number NOT IN (
+    SELECT t.number FROM edges e CROSS JOIN memories s ON s.id = e.source CROSS JOIN memories t ON t.id = e.target
+    WHERE e.type IN {REPLACING} AND s.project IN (?, ?)
+)"""
+_STRENGTH = f"importance / 10.0 / (1 + max(0, {{now}} - last_used_at) / {DAY}) * (1 + uses)"  # As `Note.strength`.
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -76,25 +82,41 @@ class Shelf:
     def everything(self) -> list[Note]:
         return self.select("project IN (?, ?) ORDER BY number", self.visible)
 
-    def current(self) -> list[Note]:
+    def current(self, condition: str = "1", parameters: Sequence[Any] = ()) -> list[Note]:
         """Neither expired nor replaced."""
-        replaced = {edge.target for edge in self.edges() if edge.type in REPLACING}
-        return [note for note in self.everything() if note.id not in replaced and not self.has_expired(note)]
+        return list(map(Note._make, self.rows(_COLUMNS, condition, parameters)))
+
+    def strongest(self, type: str | None, tags: Sequence[str], limit: int | None, *, all: bool) -> list[Any]:
+        """The number and strength of each. Without a limit they come in the order of saving, which is quicker."""
+        conditions = ["type = ?"] * bool(type) + ["instr(' ' || tags || ' ', ' ' || ? || ' ')"] * len(tags)
+        order = "number" if limit is None else f"2 DESC, number LIMIT {limit:d}"
+        rest = f"{' AND '.join(conditions) or 1} ORDER BY {order}"
+        return self.rows(f"number, {_STRENGTH.format(now=self.now)}", rest, [*filter(None, [type]), *tags], all=all)
+
+    def rows(self, columns: str, rest: str = "1", parameters: Sequence[Any] = (), *, all: bool = False) -> list[Any]:
+        """Of the current memories, or of all in sight. `rest` is a further condition, and what follows it."""
+        in_force, given = ("1", ()) if all else (_IN_FORCE, (self.now, *self.visible))
+        query = f"SELECT {columns} FROM memories m WHERE project IN (?, ?) AND {in_force} AND {rest}"
+        return self.connection.execute(query, [*self.visible, *given, *parameters]).fetchall()
+
+    def named(self, ids: Iterable[str]) -> dict[str, Note]:
+        """In the order given."""
+        wanted = list(ids)
+        found = {note.id: note for note in self.select("id IN (SELECT value FROM json_each(?))", [json.dumps(wanted)])}
+        return {id: found[id] for id in wanted if id in found}
 
     def has_expired(self, note: Note) -> bool:
         return note.expires_at is not None and note.expires_at <= self.now
 
-    def edges(self, touching: Collection[str] | None = None) -> list[Edge]:
+    def edges(self, touching: Collection[str] | None = None, type: str | None = None) -> list[Edge]:
         """Those with both ends in sight, so that one project's correction of a global memory stays its own."""
-        ids = list(touching or ())
-        if len(ids) > 400:
-            return [edge for edge in self.edges() if touching and (edge.source in touching or edge.target in touching)]
-        among = "" if touching is None else f"AND (e.source IN ({marks(ids)}) OR e.target IN ({marks(ids)}))"
+        ends = "e.source IN (SELECT value FROM json_each(?4)) OR e.target IN (SELECT value FROM json_each(?4))"
+        among, ids = ("1", []) if touching is None else (ends, [json.dumps([*touching])])
         found = self.connection.execute(
             "SELECT e.source, e.type, e.target FROM edges e CROSS JOIN memories s ON s.id = e.source "
-            "CROSS JOIN memories t ON t.id = e.target "
-            f"WHERE s.project IN (?, ?) AND t.project IN (?, ?) {among} ORDER BY e.created_at",
-            [*self.visible * 2, *ids * 2],
+            "CROSS JOIN memories t ON t.id = e.target WHERE s.project IN (?1, ?2) AND t.project IN (?1, ?2) "
+            f"AND e.type = coalesce(?3, e.type) AND ({among}) ORDER BY e.created_at, e.rowid",
+            [*self.visible, type, *ids],
         )
         return list(map(Edge._make, found))
 

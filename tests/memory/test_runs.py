@@ -72,7 +72,7 @@ def test_the_magics_take_text_literally(kernel):
     assert sorted(kernel.value("list(rows.text)")) == sorted([*texts, "--global is an option", "be brief"])
     a, b = kernel.value("(a, b)")
     kernel.must(f"%hive_memory link {a} refines {b}\n%hive_memory export my notes.csv")
-    assert kernel.must(f"%hive_memory graph {a} --depth 1").shown("image/png")
+    assert kernel.must(f"%hive_memory graph {a} --depth 1").shown("image/svg+xml")
     assert "6 known already" in kernel.must('%hive_memory import "my notes.csv"').text
     assert "No memory is old" in kernel.must("%hive_compress --dry-run").text
     assert "5 in this project and 1 global" in kernel.must("%hive_status").text

@@ -2,6 +2,7 @@ import json
 import sqlite3
 from datetime import timedelta
 from statistics import mean
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -131,7 +132,7 @@ def test_the_graph_is_walked_drawn_and_queried(hive, memory):
     memory.link(d, "supersedes", a)
     assert set(memory.graph(c, depth=1).nodes.id) == {b, c}
     assert set(memory.graph(c, depth=9).nodes.id) == {a, b, c, d}
-    assert memory.graph()._repr_png_().startswith(b"\x89PNG")
+    assert "gamma costs $5 or $\\frac 客" in ElementTree.fromstring(memory.graph()._repr_svg_()).itertext()
     assert memory.search("gamma").contradicts.tolist() == [b]
     for source, relation, target in ((a, "supersedes", d), (a, "refines", a), (a, "likes", b), (a, "refines", "x")):
         with pytest.raises(HiveError):
@@ -248,3 +249,23 @@ def test_recall_on_long_conversations(shared, tmp_path):
             found = set(memory.search(question["question"]).text)
             shares.append(mean(text_of.get(id) in found for id in question["evidence"]))
     assert mean(shares) >= 0.62
+
+
+def test_the_list_follows_every_change_since_it_was_last_shown(hive, memory):
+    low, high = (
+        memory.add("Prices are net.", importance=2, tags="vat"),
+        memory.add("Weeks start on Monday.", importance=7),
+    )
+    assert memory.list().id.tolist() == [high, low]
+    shown = memory.list()
+    shown.loc[0, "text"] = "The caller's own copy."
+    memory.add("Prices are net.", importance=9, tags="eu")
+    newer = memory.add("Weeks start on Sunday.", importance=1, supersedes=high)
+    memory.add("The sale is on.", expires="2020-01-01")
+    listed = memory.list()
+    assert listed[["id", "importance", "tags"]].values.tolist() == [[low, 9, "vat eu"], [newer, 1, ""]]
+    assert listed.score.tolist() == pytest.approx([*memory.graph(low, 0).nodes.score.tolist(), 0.1], rel=1e-3)
+    assert (memory.count(), memory.list(limit=1).id.tolist(), len(memory.list(limit=0))) == (2, [low], 0)
+    assert (memory.list(tags=["eu", "vat"]).id.tolist(), len(memory.list(tags=["va"]))) == ([low], 0)
+    replaced = memory.list(all=True).set_index("id").loc[high]
+    assert (replaced.text, replaced.replaced_by) == ("Weeks start on Monday.", newer)

@@ -55,8 +55,8 @@ class Records:
         from hive_nb.memory.notes import TYPES
 
         memory = self._memory()
-        table = memory.search(search, MOST_ROWS) if search.strip() else memory.list()
-        return {"rows": _rows(table), "total": len(table), "types": TYPES}
+        table = memory.search(search, MOST_ROWS) if search.strip() else memory.list(limit=MOST_ROWS)
+        return {"rows": _rows(table), "total": len(table) if search.strip() else memory.count(), "types": TYPES}
 
     def add_memory(self, text: str, type: str, importance: int) -> None:
         self._memory().add(text, type, importance)

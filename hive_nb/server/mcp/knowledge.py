@@ -51,8 +51,7 @@ def search(client: Client, query: str, type: str = "", limit: int = 10) -> Any:
 @MEMORY.add("query", type=TEXT, tags=TEXTS, limit=COUNT, read_only=True)
 def query(client: Client, type: str = "", tags: Sequence[str] = (), limit: int = 20) -> Any:
     """The strongest memories of a type, with all of these tags."""
-    found = rows(client.hive.memory.list(_TYPES.get(type, type) or None, None if tags else limit))
-    return [row for row in found if set(tags) <= set(row["tags"].split())][:limit]
+    return rows(client.hive.memory.list(_TYPES.get(type, type) or None, limit, tags=tags))
 
 
 @MEMORY.add("get", {"id": TEXT}, read_only=True)
