@@ -44,7 +44,7 @@ def erase(hive: Hive, place: Place, ids: Sequence[str]) -> list[Note]:
     with store_at(place.database).rewriting() as connection:
         for note in doomed.values():
             _erase_from_tables(connection, note)
-            recordings.forget_text(hive.configuration().home, _eraser(note))
+            recordings.forget_text(hive.configuration().home, note.text, _eraser(note))
             _erase_from_conversation(hive, note)
         with place.shelf(write=True) as shelf:
             for id in doomed:

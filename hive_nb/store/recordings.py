@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from hive_nb.store.appending import append
 from hive_nb.text import one_line
 
 FORMAT = 1
+_RUN_ID = re.compile(rb'"run_id": ?"(\w+)"')
 _NAMES = re.compile(r"[0-9a-f]{32} (?:[0-9a-f]{32})? \w+")
 
 
@@ -70,6 +72,7 @@ def digest(*parts: Any) -> str:
 class Recordings:
     def __init__(self, home: Path, project: Path) -> None:
         self._folder = home / "recordings" / digest(str(project))
+        self._indexed: set[str] = set()
 
     def file_of(self, cell: str) -> Path:
         return self._folder / f"{cell}.jsonl"
@@ -81,6 +84,9 @@ class Recordings:
     def add(self, takes: Iterable[Take]) -> None:
         """Raises OSError."""
         for take in takes:
+            if (entry := f"\n{take['run_id']} {take['cell']}") not in self._indexed:
+                append(self._folder / "cells", entry)
+                self._indexed.add(entry)
             append(self.file_of(take["cell"]), _line(take))
 
     def note_replayed(self, run_id: str, sources: Collection[str]) -> None:
@@ -102,19 +108,45 @@ class Recordings:
 
     def recorded(self, run_ids: Collection[str]) -> set[str]:
         """Those of the runs for which a take that they made or used is still there."""
-        present = {take["run_id"] for file in self.files() for take in _read(file)}
+        present = {take["run_id"] for take in self.takes_behind(run_ids)}
         return {run_id for run_id, sources in self._sources(run_ids).items() if sources & present}
 
+    def takes_behind(self, run_ids: Collection[str]) -> list[Take]:
+        """Those that these runs made or used. A year leaves 50,000 files, so `cells` says which to open."""
+        sources = self._sources(run_ids)
+        wanted = set[str]().union(*sources.values())
+        cells = self._logged("cells", wanted)
+        # A run that replayed need have no take of its own.
+        expected = {each for run_id, used in sources.items() for each in used - {run_id} or used}
+        if unlisted := expected - cells.keys():
+            self._index_everything(unlisted)
+            cells = self._logged("cells", wanted)
+        files = sorted({self.file_of(cell) for listed in cells.values() for cell in listed})
+        return [take for file in files for take in _read(file) if take["run_id"] in wanted]
+
+    def _index_everything(self, sought: Collection[str]) -> None:
+        """For files that were copied in. A run with no take is listed with no cell, so that it is sought only once."""
+        entries = {f"\n{take['run_id']} {file.stem}" for file in self.files() for take in _read(file)}
+        with suppress(FileNotFoundError):
+            entries -= {f"\n{line}" for line in (self._folder / "cells").read_text("utf-8", "replace").split("\n")}
+        if self._folder.exists():
+            append(self._folder / "cells", "".join([*entries, *(f"\n{run_id} " for run_id in sought)]))
+
     def _sources(self, run_ids: Collection[str]) -> dict[str, set[str]]:
-        log, sources = self._folder / "replayed", {run_id: {run_id} for run_id in run_ids}
-        for line in log.read_text("utf-8").split("\n") if log.exists() else ():
-            run_id, *used = line.split(" ")
-            if run_id in sources:
-                sources[run_id].update(used)
-        return sources
+        used = self._logged("replayed", set(run_ids))
+        return {run_id: {run_id, *used.get(run_id, ())} for run_id in run_ids}
+
+    def _logged(self, name: str, run_ids: set[str]) -> dict[str, set[str]]:
+        """What follows each of these ids on the lines of that log."""
+        log, found = self._folder / name, defaultdict(set)
+        for line in log.read_text("utf-8", "replace").split("\n") if log.exists() else ():
+            run_id, _, rest = line.partition(" ")
+            if run_id in run_ids:
+                found[run_id].update(rest.split())
+        return found
 
     def files(self) -> list[Path]:
-        return sorted(self._folder.glob("*.jsonl"))
+        return list(self._folder.glob("*.jsonl"))
 
 
 class TakeIndex:
@@ -151,9 +183,7 @@ class TakeIndex:
 
 def export_runs(home: Path, project: Path, run_ids: Collection[str], *, memories: bool) -> list[dict[str, Any]]:
     """The takes that these runs made or used, without the user's approvals. What they remembered goes too."""
-    recordings = Recordings(home, project)
-    wanted = recordings.sources_of(set(run_ids))
-    takes = [take for file in recordings.files() for take in _read(file) if take["run_id"] in wanted]
+    takes = Recordings(home, project).takes_behind(run_ids)
     for take in takes:
         take["approvals"] = []
         for call in take["calls"]:
@@ -190,17 +220,32 @@ def import_runs(home: Path, project: Path, entries: Any) -> int:
 
 
 def forget_runs(home: Path, project: Path, run_ids: Collection[str]) -> None:
+    """Every file is read, since a deletion must not rest on the index being whole."""
     gone = set(run_ids)
-    _drop(home, Recordings(home, project).files(), lambda take: take["run_id"] in gone)
+    ids = {run_id.encode() for run_id in gone}
+    files = _holding(Recordings(home, project).files(), lambda data: not ids.isdisjoint(_RUN_ID.findall(data)))
+    _drop(home, files, lambda take: take["run_id"] in gone)
 
 
-def forget_text(home: Path, erased: Callable[[str], str]) -> None:
-    """Delete every take, in any project, in whose JSON `erased` finds something to take out."""
-    _drop(home, sorted(home.glob("recordings/*/*.jsonl")), lambda take: erased(line := _line(take)) != line)
+def forget_text(home: Path, text: str, erased: Callable[[str], str]) -> None:
+    """Delete every take, in any project, in whose JSON `erased` finds that text to take out."""
+    words = re.findall(rb"[a-z0-9]+", text.encode(errors="replace").lower())  # JSON never spells these otherwise.
+    words.sort(key=len, reverse=True)
+    files = _holding(home.glob("recordings/*/*.jsonl"), lambda data: all(map(data.lower().__contains__, words)))
+    _drop(home, files, lambda take: erased(line := _line(take)) != line)
 
 
-def _drop(home: Path, files: list[Path], is_unwanted: Callable[[Take], bool]) -> None:
+def _holding(files: Iterable[Path], is_suspect: Callable[[bytes], bool]) -> Iterator[Path]:
+    """A look at the bytes, which spares most files being locked and parsed."""
     for file in files:
+        with suppress(FileNotFoundError), file.open("rb") as opened:
+            if not any(map(is_suspect, iter(lambda: opened.read(1 << 20) + opened.readline(), b""))):
+                continue
+        yield file
+
+
+def _drop(home: Path, files: Iterable[Path], is_unwanted: Callable[[Take], bool]) -> None:
+    for file in list(files):
         with _lock(home):
             if any(map(is_unwanted, _read(file))):
                 rest = file.with_suffix(".new")

@@ -211,3 +211,13 @@ def test_wrap_does_not_fail_a_notebook_that_only_replays(exported, colleague, se
     colleague.replay = "only"
     assert "Not wrapped" in str(colleague.sessions.wrap("report"))
     assert len(server.requests) == 2
+
+
+def test_recordings_that_were_copied_in_without_their_index_are_exported_too(hive, exported):
+    first = exported.read_text("utf-8")
+    (index,) = hive.configuration().home.glob("recordings/*/cells")
+    index.unlink()
+    assert hive.sessions.export(exported).read_text("utf-8") == first
+    assert json.loads(first)["recordings"]
+    assert hive.sessions.unreplayable() == []
+    assert index.exists()
