@@ -11,23 +11,28 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from hive_nb.history.cost_text import amount, summary
 from hive_nb.text import one_line, printable
 
 MOST_BARS = 15
+_WIDTH = 8
 _SPENT, _OTHER, _GREY = "#3b75af", "#e39a3b", "#666666"
 
 
 def draw(table: pd.DataFrame) -> Figure:
     by, (headline, *notes) = table.attrs["by"], summary(table)
     bars = min(len(table), MOST_BARS) * (1.5 if "cost_on" in table else 1)
-    figure = Figure(figsize=(8, 3.8 if by == "day" else 1.4 + 0.3 * bars), layout="constrained", facecolor="white")
+    height, footnote = 3.8 if by == "day" else 1.4 + 0.3 * bars, textwrap.wrap(" ".join(notes), 125)
+    figure = Figure(figsize=(_WIDTH, height), facecolor="white")
     axes = figure.subplots()
-    figure.suptitle(_literal(f"Cost by {by}. {headline}"), x=0.01, ha="left", fontweight="bold", fontsize=12)
+    title = _literal(f"Cost by {by}. {headline}")
+    figure.suptitle(title, x=0.01, y=1 - 0.05 / height, ha="left", fontweight="bold", fontsize=12)
     if notes:
-        figure.supxlabel(_literal(textwrap.fill(" ".join(notes), 125)), x=0.01, ha="left", fontsize=8, color=_GREY)
+        figure.supxlabel(_literal("\n".join(footnote)), x=0.01, y=0.05 / height, ha="left", fontsize=8, color=_GREY)
     if table.empty:
         axes.set_axis_off()
         return figure
@@ -35,15 +40,24 @@ def draw(table: pd.DataFrame) -> Figure:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(length=0, labelsize=9)
     axes.set_axisbelow(True)
-    if axes.get_legend_handles_labels()[1][1:]:
+    if has_legend := bool(axes.get_legend_handles_labels()[1][1:]):
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=9, borderaxespad=0)
+    # A layout engine would measure everything three times over.
+    renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
+    labels = max(label.get_window_extent(renderer).width for label in axes.get_yticklabels()) / figure.dpi
+    left, top, bottom = min(labels + 0.15, _WIDTH / 2), 0.35 + 0.25 * has_legend, 0.33 + 0.14 * len(footnote)
+    figure.subplots_adjust(left / _WIDTH, bottom / height, 1 - 0.4 / _WIDTH, 1 - top / height)
     return figure
 
 
 def _days(axes: Axes, table: pd.DataFrame) -> None:
     days, series = dates.date2num(table["day"]), _series(table)  # type: ignore[no-untyped-call]
     for column, label, colour, offset in series:
-        axes.bar(days + offset, table[column].fillna(0), 0.8 / len(series), color=colour, label=label)
+        # One artist for all, as a year of separate bars takes a third of a second.
+        x = np.add.outer(days + offset, np.array([-0.4, -0.4, 0.4, 0.4]) / len(series))
+        y = np.outer(table[column].fillna(0), [0, 1, 1, 0])
+        axes.add_collection(PolyCollection([*np.dstack([x, y])], facecolors=colour, linewidths=0, label=label))
+    axes.autoscale_view()
     if (unknown := table["unpriced_calls"].to_numpy() > 0).any():
         tops = table["cost"].fillna(0)[unknown]
         axes.plot(days[unknown] + series[0][3], tops, "^", color=_GREY, clip_on=False, label="plus an unknown cost")
@@ -75,6 +89,7 @@ def _groups(axes: Axes, table: pd.DataFrame) -> None:
     axes.set_yticks(places, [_literal(_label(record, table.attrs["by"])) for record in records])
     axes.set_ylim(len(records) - 0.4, -0.6)
     axes.set_xlim(0, axes.get_xlim()[1] * 1.3)
+    axes.locator_params("x", nbins=5)
     axes.xaxis.set_major_formatter(_money())
     axes.grid(axis="x", color="#e5e5e5")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -97,14 +98,9 @@ class Costs:
         """
         if by not in GROUPINGS:
             raise HiveError(f"Cannot group by {by!r}.{did_you_mean(by, GROUPINGS)} Use {', '.join(GROUPINGS)}.")
-        given = {"model": model, "role": role, "run": run, "project": project and str(project), "search": search}
-        filters: dict[str, Any] = {name: value for name, value in given.items() if value}
-        filters |= {name: _milliseconds(at) for name, at in (("since", since), ("until", until)) if at is not None}
-        if day is not None:
-            first = datetime.fromtimestamp(_milliseconds(day) / 1000).date()
-            filters |= {"day": _milliseconds(first), "next_day": _milliseconds(first + timedelta(1))}
+        filters = _filters(since, until, day, model=model, role=role, run=run, project=project, search=search)
         other, other_price = self._other_model(on) if on else (None, None)
-        with store_at(self._hive.configuration().db).reading() as connection:
+        with self.reading() as connection:
             query, parameters = self._query(connection, by, filters, other_price)
             table = connection.execute(query, filters | parameters).df()
         if by == "day":
@@ -114,6 +110,22 @@ class Costs:
         return table
 
     __call__ = table
+
+    def choices(self, **options: Any) -> dict[str, list[str]]:
+        """The models, roles and projects of the calls that `table` would count with these options."""
+        filters = _filters(**{name: value for name, value in options.items() if name != "on"})
+        calls = f"calls WHERE {_condition(filters)}"
+        sources = {"model": calls, "role": calls, "project": f"runs WHERE id IN (SELECT run_id FROM {calls})"}
+        found = {}
+        with self.reading() as connection:
+            for name, source in sources.items():
+                rows = connection.execute(f"SELECT DISTINCT {name} FROM {source} ORDER BY 1", filters).fetchall()
+                found[name] = [value for (value,) in rows if value is not None]
+        return found
+
+    def reading(self) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+        """For front ends: the tables made inside it share one opening of the store."""
+        return store_at(self._hive.configuration().db).reading()
 
     def plot(self, by: str = "model", **options: Any) -> Figure:
         """A chart of `table`, which takes the same options."""
@@ -134,11 +146,10 @@ class Costs:
             unbilled = "replayed OR input_tokens + output_tokens = 0"
             measures["cost_on"] = f"sum(CASE WHEN {unbilled} THEN 0e0 ELSE {cost_sql(other)} END)"
         columns = sorted(measures, key=lambda name: name not in ("cost", "cost_on"))
-        chosen = " AND ".join(_FILTERS[name] for name in filters) or "true"
         parts = (
             f"SELECT {_IN_CALLS.get(by, 'run_id')} AS key, {_CALL_DETAILS * (by == 'call')}"
             f"{_select({name: measures[name] for name in columns})} "
-            f"FROM (SELECT *, {saved} AS saved FROM calls WHERE {chosen}) GROUP BY 1"
+            f"FROM (SELECT *, {saved} AS saved FROM calls WHERE {_condition(filters)}) GROUP BY 1"
         )
         if by in _THROUGH_RUNS:
             keys, labels = _THROUGH_RUNS[by]
@@ -174,6 +185,21 @@ class Costs:
                 price = providers.prices.find(provider.for_model(model), model, overrides, configuration.home)
                 return f"{provider.id}:{model}", price
         return name, None
+
+
+def _filters(
+    since: Moment | None = None, until: Moment | None = None, day: Moment | None = None, **texts: str | None
+) -> dict[str, Any]:
+    filters: dict[str, Any] = {name: str(text) for name, text in texts.items() if text}
+    filters |= {name: _milliseconds(at) for name, at in (("since", since), ("until", until)) if at is not None}
+    if day is not None:
+        first = datetime.fromtimestamp(_milliseconds(day) / 1000).date()
+        filters |= {"day": _milliseconds(first), "next_day": _milliseconds(first + timedelta(1))}
+    return filters
+
+
+def _condition(filters: Mapping[str, Any]) -> str:
+    return " AND ".join(_FILTERS[name] for name in filters) or "true"
 
 
 def _select(expressions: Mapping[str, str]) -> str:

@@ -106,10 +106,12 @@ def wrap(hive: Hive, catalogue: Catalogue, session_id: str, turns: Sequence[Stor
 
 def briefing(hive: Hive, catalogue: Catalogue, current_id: str) -> str:
     """The latest wraps. If the latest session was never wrapped, its last turns come first."""
-    wraps = dict(_stored_wraps(catalogue, "session_id <> $2", current_id, WRAPS_IN_A_BRIEFING))
+    with catalogue.store.reading():
+        wraps = dict(_stored_wraps(catalogue, "session_id <> $2", current_id, WRAPS_IN_A_BRIEFING))
+        latest = catalogue.latest(but=current_id)
+        unwrapped = stored_turns(catalogue.store, latest.id) if latest and latest.id not in wraps else []
     parts = [f"An earlier session: {wrapped}" for wrapped in wraps.values()]
-    latest = catalogue.latest(but=current_id)
-    if latest and latest.id not in wraps and (end := _transcript(stored_turns(catalogue.store, latest.id)[-3:], 3_000)):
+    if end := _transcript(unwrapped[-3:], 3_000):
         parts.insert(0, f"The latest session ended with:\n{printable(end)}")
     text: str = _extended(hive, CATCHUP, str, "\n\n".join(parts), lambda value: clip(value.strip(), LONGEST_BRIEFING))
     return text

@@ -44,7 +44,7 @@ class Sessions:
         import pandas as pd
 
         columns = ["prompt", "answer", "status", "error", "role", "model", "cell_id", "id"]
-        turns = self._turns(self._entry(session))
+        _, turns = self._read(session)
         return pd.DataFrame([turn.run for turn in turns], columns=columns).rename(columns={"id": "run_id"})
 
     def new(self, name: str | None = None) -> str:
@@ -56,21 +56,23 @@ class Sessions:
         catalogue, current = self._catalogue(), self._hive.conversation
         # Running the same line again must not walk further back.
         is_repeat = current.id == self._resumed_as_latest
-        entry = self._entry(session) if session is not None or is_repeat else catalogue.latest(but=current.id)
-        if entry is None:
-            raise HiveError(f"There is no earlier session in {catalogue.project}. `%%hive` starts one.")
+        with catalogue.store.reading():
+            entry = self._entry(session) if session is not None or is_repeat else catalogue.latest(but=current.id)
+            if entry is None:
+                raise HiveError(f"There is no earlier session in {catalogue.project}. `%%hive` starts one.")
+            conversation = stored_conversation(catalogue.store, entry.id, entry.name)
         if session is None:
             self._resumed_as_latest = entry.id
-        conversation = stored_conversation(catalogue.store, entry.id, entry.name)
         if self._record_deletions(conversation, self._deleted_cells):
             conversation = stored_conversation(catalogue.store, entry.id, entry.name)
         return self._continue_in(conversation)
 
     def fork(self, session: str | None = None, name: str | None = None) -> str:
         """Continue in a copy of a session, which stays as it is. Returns the copy's id."""
-        entry = self._entry(session)
-        copies = [StoredTurn(turn.run | {"copy_of": turn.recorded_as}, turn.messages) for turn in self._turns(entry)]
-        return self._continue_in(self._create(name, copies, f"fork of {entry.id}"))
+        with self._catalogue().store.reading():
+            entry, turns = self._read(session)
+            copies = [StoredTurn(turn.run | {"copy_of": turn.recorded_as}, turn.messages) for turn in turns]
+            return self._continue_in(self._create(name, copies, f"fork of {entry.id}"))
 
     def delete(self, session: str) -> None:
         """Remove its text and recordings from the disk, for good. What it spent still counts."""
@@ -97,8 +99,8 @@ class Sessions:
         """
         from hive_nb.history import archive, documents, sharing
 
-        target, entry, redact = Path(path).expanduser(), self._entry(session), self._hive.redactor()
-        stored = [turn for turn in self._turns(entry) if memories or turn.run["role"] != CATCHUP]
+        target, (entry, stored), redact = Path(path).expanduser(), self._read(session), self._hive.redactor()
+        stored = [turn for turn in stored if memories or turn.run["role"] != CATCHUP]
         if not stored:
             raise HiveError("That session has no turn to export. Name another from `%hive_session list`.")
         turns = [sharing.shareable(turn, redact, memories=memories) for turn in stored]
@@ -119,11 +121,14 @@ class Sessions:
 
     def unreplayable(self, session: str | None = None) -> Sequence[str]:
         """The prompts of the turns that did not finish, or whose recordings have been deleted."""
-        configuration = self._hive.configuration()
-        turns = [turn for turn in self._turns(self._entry(session)) if turn.run["role"] != CATCHUP]
-        recorded = Recordings(configuration.home, configuration.project).recorded([t.recorded_as for t in turns])
-        # An imported session's recordings are all tied to its first turn.
-        is_imported = self._catalogue().is_imported(self._entry(session).id)
+        configuration, catalogue = self._hive.configuration(), self._catalogue()
+        with catalogue.store.reading():
+            entry, turns = self._read(session)
+            # An imported session's recordings are all tied to its first turn.
+            is_imported = catalogue.is_imported(entry.id)
+        turns = [turn for turn in turns if turn.run["role"] != CATCHUP]
+        made = [] if is_imported else [turn.recorded_as for turn in turns if turn.run["status"] == "done"]
+        recorded = Recordings(configuration.home, configuration.project).recorded(made)
         return [
             turn.run["prompt"]
             for turn in turns
@@ -156,8 +161,8 @@ class Sessions:
         """Save what a session learned and what it left open. It costs one call to the cheap model."""
         from hive_nb.history import handover
 
-        entry = self._entry(session)
-        return handover.wrap(self._hive, self._catalogue(), entry.id, self._turns(entry), self._hive.redactor())
+        entry, turns = self._read(session)
+        return handover.wrap(self._hive, self._catalogue(), entry.id, turns, self._hive.redactor())
 
     def catchup(self, *, cell_id: str | None = None) -> str:
         """Brief the current conversation on earlier sessions, with no model call. Returns the briefing."""
@@ -213,8 +218,11 @@ class Sessions:
             Entry(current.id, current.name) if session in (None, current.id) else self._catalogue().find(str(session))
         )
 
-    def _turns(self, entry: Entry) -> Sequence[StoredTurn]:
-        return stored_turns(self._catalogue().store, entry.id)
+    def _read(self, session: str | None) -> tuple[Entry, Sequence[StoredTurn]]:
+        store = self._catalogue().store
+        with store.reading():
+            entry = self._entry(session)
+            return entry, stored_turns(store, entry.id)
 
     def _catalogue(self) -> Catalogue:
         configuration = self._hive.configuration()

@@ -44,8 +44,7 @@ class CostExplorer(anywidget.AnyWidget):
 
     def __init__(self, costs: Costs, options: dict[str, Any]) -> None:
         self._costs, self._options = costs, options
-        choices = {name: sorted(costs.table(name, **options)[name].dropna()) for name in _CHOICES}
-        super().__init__(choices=choices, view=self._view({}))
+        super().__init__(choices=costs.choices(**options), view=self._view({}))
 
     @traitlets.observe("query")
     def _answer(self, change: Any) -> None:

@@ -152,11 +152,12 @@ class SessionMagics(Magics):
         options: dict[str, Any] = {name: given[name] for name in ("since", "until", "on") if name in given}
         if "here" in given:
             options["project"] = str(self._hive.configuration().project)
-        table = self._hive.costs.table(given.get("by", "model"), **options)
-        if "explore" in given:
-            from hive_nb.notebook.cost_explorer import show_explorer
+        with self._hive.costs.reading():
+            table = self._hive.costs.table(given.get("by", "model"), **options)
+            if "explore" in given:
+                from hive_nb.notebook.cost_explorer import show_explorer
 
-            show_explorer(self._hive.costs, options)
+                show_explorer(self._hive.costs, options)
         print(printable("\n".join(summary(table))))
         if "plot" in given and not table.empty:
             _show_plot(table)
@@ -207,5 +208,5 @@ def _show_plot(table: pd.DataFrame) -> None:
     from hive_nb.history.cost_plot import draw
 
     picture = io.BytesIO()
-    draw(table).savefig(picture, format="png", dpi=180)
+    draw(table).savefig(picture, format="png", dpi=180, pil_kwargs={"compress_level": 3})
     display(Image(picture.getvalue(), retina=True, alt=f"Cost by {table.attrs['by']}"))

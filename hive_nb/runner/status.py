@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from importlib.util import find_spec
 
 import pandas as pd
@@ -46,11 +47,12 @@ def report(
         rows.append(("settings", False, str(error)))
     else:
         configuration.teach(redact)
-        for name, check in _checks(configuration, models_for(configuration)):
-            try:
-                rows.append((name, True, check()))
-            except HiveError as error:
-                rows.append((name, False, str(error)))
+        with ExitStack() as held:
+            for name, check in _checks(configuration, models_for(configuration), held):
+                try:
+                    rows.append((name, True, check()))
+                except HiveError as error:
+                    rows.append((name, False, str(error)))
     rows += [(f"addon {health.id}", health.status == "ok", health.details) for health in addons.health()]
     for addon_id, handler in addons.registry.handlers["status"]:
         try:
@@ -60,7 +62,7 @@ def report(
     return Report([(name, ok, redact(detail)) for name, ok, detail in rows], columns=["check", "ok", "detail"])
 
 
-def _checks(configuration: Configuration, models: Models) -> Iterator[tuple[str, Callable[[], str]]]:
+def _checks(configuration: Configuration, models: Models, held: ExitStack) -> Iterator[tuple[str, Callable[[], str]]]:
     settings = configuration.settings
     yield "model", lambda: _model(models, settings.model)
     if settings.worker_model:
@@ -75,7 +77,7 @@ def _checks(configuration: Configuration, models: Models) -> Iterator[tuple[str,
     yield "embedded", lambda: "installed" if find_spec("xllamacpp") else "not installed (the extra `local`)"
     ignored = "".join(f"; {name} is ignored until %hive_trust or hive-nb trust" for name in configuration.ignored_files)
     yield "project", lambda: f"{configuration.project}{ignored}"
-    yield "store", lambda: _store(configuration)
+    yield "store", lambda: _store(configuration, held)
     yield "sessions", lambda: _sessions(configuration)
 
 
@@ -84,12 +86,13 @@ def _model(models: Models, name: str) -> str:
     return model.name if model.highest_rates(1) else f"{model.name} (price unknown: see the prices setting)"
 
 
-def _store(configuration: Configuration) -> str:
+def _store(configuration: Configuration, held: ExitStack) -> str:
+    """It leaves the store open for the next check."""
     store = store_at(configuration.db)
-    with store.reading() as connection:
-        [(runs, calls, cost, unpriced)] = connection.execute(
-            "SELECT (SELECT count(*) FROM runs), count(*), coalesce(sum(cost), 0), count(*) - count(cost) FROM calls"
-        ).fetchall()
+    connection = held.enter_context(store.reading())
+    [(runs, calls, cost, unpriced)] = connection.execute(
+        "SELECT (SELECT count(*) FROM runs), count(*), coalesce(sum(cost), 0), count(*) - count(cost) FROM calls"
+    ).fetchall()
     unknown = f" and {counted(unpriced, 'call')} of unknown cost" if unpriced else ""
     return (
         f"{store.path} (format {VERSION}, {store.path.stat().st_size / 1e6:.1f} MB): {counted(runs, 'run')}, "

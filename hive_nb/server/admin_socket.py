@@ -15,6 +15,7 @@ from anyio import to_thread
 from starlette.websockets import WebSocket
 
 from hive_nb import __version__
+from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
 from hive_nb.redaction import is_secret
 from hive_nb.server.commands import COUNT, OBJECT, TEXT, Commands, rows
@@ -166,8 +167,10 @@ class AdminConnection(Connection):
 
     def _model(self) -> str:
         """The full name of the model in use, or "" if none is set up."""
-        with suppress(IndexError):
-            return str(self._hive.status().query("check == 'model' and ok")["detail"].iloc[0]).partition(" ")[0]
+        with suppress(HiveError):
+            configuration, providers = self._hive.configuration(), self._hive.addons.registry.providers
+            models = providers.models(configuration, self._app.redact, configuration.configured_model)
+            return models.resolve(configuration.settings.model)
         return ""
 
     def _switch(self, provider: dict[str, Any]) -> None:

@@ -20,6 +20,8 @@ from hive_nb.runner.held_sessions import HeldSessions
 from hive_nb.runner.job import Job
 from hive_nb.server.following import follow
 from hive_nb.server.refusal import Refusal
+from hive_nb.store.catalogue import Catalogue
+from hive_nb.store.store import store_at
 
 LONGEST_MESSAGE = 100_000
 MOST_CHATS, MOST_QUEUED = 512, 32
@@ -125,9 +127,10 @@ class Chats:
 
     def session(self, name: str) -> dict[str, Any]:
         """Blocks."""
-        if not self._exists(name):
-            raise Refusal(404, "There is no such session.")
-        turns = self.hive.sessions.show(name).query("status == 'done'")
+        with store_at(self.hive.configuration().db).reading():
+            if not self._exists(name):
+                raise Refusal(404, "There is no such session.")
+            turns = self.hive.sessions.show(name).query("status == 'done'")
         said = [pair for turn in turns.itertuples() for pair in (("user", turn.prompt), ("assistant", turn.answer))]
         return {"id": name, "messages": [{"role": role, "content": content} for role, content in said]}
 
@@ -146,7 +149,8 @@ class Chats:
 
     def _exists(self, name: str) -> bool:
         """By its whole name: `hive.sessions` would also take the start of another session's id."""
-        return any(session["id"] == name for session in self.sessions())
+        configuration = self.hive.configuration()
+        return Catalogue(store_at(configuration.db), configuration.project).has_name(name)
 
     @asynccontextmanager
     async def _turn_on(self, session: str) -> AsyncIterator[None]:

@@ -157,7 +157,9 @@ def write_session(
             store.journal.append("messages", row | shared | place)
         free = {"duration": 0, "input_tokens": 0, "output_tokens": 0, "cost": 0, "replayed": False}
         place = {"id": run_id, "project": str(project), "started_at": when}
-        store.write("runs", stored.run | shared | free | place)
+        # The last one syncs them all.
+        add = store.write if index == len(turns) - 1 else store.journal.append
+        add("runs", stored.run | shared | free | place)
         conversation.record(stored.turn())
     if conversation.is_stored and conversation.is_listed:
         return

@@ -29,6 +29,7 @@ class Store:
         self.journal = Journal(self._journal_folder)
         self._runs_in_progress = 0
         self._guard = threading.Lock()
+        self._open: dict[int, duckdb.DuckDBPyConnection] = {}
 
     def begin_run(self) -> None:
         """Refuse, before anything is spent, a run that could not be recorded."""
@@ -74,10 +75,18 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Opening takes 40 ms, so reads inside one share it. They do not see what was written since it began."""
         from hive_nb.store.database import Database
 
-        with Database(self.path, self._journal_folder).reading() as connection:
+        if connection := self._open.get(thread := threading.get_ident()):
             yield connection
+            return
+        with Database(self.path, self._journal_folder).reading() as connection:
+            try:
+                self._open[thread] = connection
+                yield connection
+            finally:
+                del self._open[thread]
 
     @contextmanager
     def rewriting(self) -> Iterator[duckdb.DuckDBPyConnection]:
