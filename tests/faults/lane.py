@@ -79,7 +79,9 @@ class Lane:
         self._project, self._temporary, self._stacks = folder / "project", folder / "tmp", folder / "stacks"
         self._project.mkdir(parents=True)
         self._temporary.mkdir()
-        self.kernel = Kernel(self._project, environment | {"TMPDIR": str(self._temporary)})
+        self.kernel = Kernel(
+            self._project, environment | {"TMPDIR": str(self._temporary), "HIVE_PROJECT": str(self._project)}
+        )
         self._process = psutil.Process(self.kernel.manager.provisioner.pid)
         self._started = set()
         self.kernel.must(_SET_UP)

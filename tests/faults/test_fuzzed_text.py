@@ -59,7 +59,7 @@ def test_the_other_magics(shell, magic, data):
     commands, words = WORDS[magic]
     command, rest = data.draw(st.sampled_from(sorted(commands))), data.draw(soup(*words.split(), *NUMBERS, *TIMES))
     with result_or_one_line():
-        shell.run_line_magic(magic, f"{command} {rest}")
+        shell.run_line_magic(magic, f"{command} {rest}".replace("\n", " "))
 
 
 @examples(100)

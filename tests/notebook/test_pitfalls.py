@@ -159,3 +159,9 @@ def test_an_address_without_v1_is_shown_with_the_fix(kernel, server):
     error = kernel.run(f"%config Hive.base_url = '{server.address}'\n%hive hello").error
     assert f"{server.address}/chat/completions" in error
     assert server.url in error
+
+
+def test_amounts_are_stored_as_written(kernel, server):
+    server.script("from $5 to $10")
+    kernel.must("%hive range?\nstored = %hive_sql SELECT answer FROM runs ORDER BY started_at DESC LIMIT 1")
+    assert kernel.value("stored.answer[0]") == "from $5 to $10"
