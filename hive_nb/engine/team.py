@@ -142,6 +142,7 @@ class Team:
             ),
             self.delegate,
             read_only=True,
+            repeatable=True,
             parallel=True,
             self_timed=True,
             lead_only=True,
@@ -152,6 +153,7 @@ class Team:
             parameters({"task_id": text}, {"reason": text}),
             self.stop_worker,
             read_only=True,
+            repeatable=True,
             lead_only=True,
         )
         return [agent, task_stop]

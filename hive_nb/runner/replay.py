@@ -19,10 +19,6 @@ from hive_nb.workspace.evidence import Evidence, first_difference, without
 if TYPE_CHECKING:
     from hive_nb.engine.agent import Agent
 
-REPEATABLE_TOOLS = frozenset(
-    {"python", "cells", "agent", "task_stop", "read_file", "glob", "grep", "env", "ask_user", "send_file"}
-)
-
 # Said once the variable that the cell makes exists.
 _ONLY_ON_A_RERUN = re.compile(r"(?m)^\[Only your copy of .*\]$\n?")
 
@@ -199,11 +195,7 @@ class Tape:
         tool, arguments = agent.toolbox.offered.get(call.name), call.arguments
         if tool is None or isinstance(arguments, str):
             return []
-        if (
-            arguments.get("in_kernel")
-            or arguments.get("channel")
-            or not (tool.repeatable or tool.name in REPEATABLE_TOOLS)
-        ):
+        if arguments.get("in_kernel") or arguments.get("channel") or not tool.repeatable:
             self._live_only["in_kernel" if tool.name == "python" else tool.name] = None
         worker = agent.run.roles.get(str(arguments.get("role"))) if tool.name == "agent" else None
         if worker and worker.driver:

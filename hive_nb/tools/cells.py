@@ -48,4 +48,5 @@ def cells_tool(log: CellLog) -> Tool:
         parameters({}, {"search": {"type": "string", "description": "Only cells holding this text"}}),
         cells,
         read_only=True,
+        repeatable=True,
     )

@@ -24,7 +24,7 @@ def file_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]:
 
         return FileDesk(configuration, changes)
 
-    def tool(name: str, description: str, schema: dict[str, Any], *, read_only: bool = False) -> Tool:
+    def tool(name: str, description: str, schema: dict[str, Any], **details: Any) -> Tool:
         async def handler(agent: Agent, path: str, **arguments: Any) -> ToolResult | str:
             try:
                 result: ToolResult | str = await getattr(desk(), name)(agent, path, **arguments)
@@ -32,7 +32,7 @@ def file_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]:
                 raise ToolError(f"Cannot use {path}: {error.strerror}.") from None
             return result
 
-        return Tool(name, description, schema, handler, read_only=read_only)
+        return Tool(name, description, schema, handler, **details)
 
     return [
         tool(
@@ -41,6 +41,7 @@ def file_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]:
             "Parquet, Excel, JSONL). offset and limit count lines, and give CSV and JSONL as text.",
             parameters({"path": _TEXT}, {"offset": _FROM_ONE, "limit": _FROM_ONE, "encoding": _TEXT}),
             read_only=True,
+            repeatable=True,
         ),
         tool(
             "write_file",
@@ -56,5 +57,6 @@ def file_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]:
             "send_file",
             "Show or link a project file to the user.",
             parameters({"path": _TEXT}, {"description": _TEXT}),
+            repeatable=True,
         ),
     ]

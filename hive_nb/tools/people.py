@@ -48,6 +48,7 @@ ASK_USER = Tool(
     parameters({"question": {"type": "string"}}, {"options": {"type": "array", "items": {"type": "string"}}}),
     _ask_user,
     read_only=True,
+    repeatable=True,
     self_timed=True,
 )
 

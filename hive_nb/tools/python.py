@@ -49,6 +49,7 @@ def python_tool(draft: Draft) -> Tool:
         ),
         partial(_python, draft),
         read_only=True,
+        repeatable=True,
         write_parameters=frozenset({"keep", "in_kernel"}),
         self_timed=True,
     )

@@ -32,7 +32,7 @@ def search_tools(configuration: Configuration) -> list[Tool]:
             return await run_subtask(advice, finding.grep, files, agent.run.redact, **arguments)
 
         schema = parameters({"pattern": _TEXT}, options)
-        return Tool(name, description, schema, handler, read_only=True, self_timed=True)
+        return Tool(name, description, schema, handler, read_only=True, self_timed=True, repeatable=True)
 
     return [
         tool(

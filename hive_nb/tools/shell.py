@@ -46,5 +46,6 @@ def shell_tools(configuration: Configuration, changes: RunChanges) -> list[Tool]
             parameters({}, {"query": {"type": "string"}}),
             env,
             read_only=True,
+            repeatable=True,
         ),
     ]
