@@ -153,7 +153,9 @@ class Assembly:
         return self.redact(system_prompt(role_prompt, additions, wishes, has_tools=bool(agent.role.tools)))
 
     async def brief(self, agent: Agent) -> str:
-        variables = await to_thread.run_sync(self.draft.describe, agent.task) if agent.parent else self._description
+        variables = "" if agent.parent else self._description
+        if agent.parent and self.draft.ledger.variables():
+            variables = await to_thread.run_sync(self.draft.describe, agent.task)
         briefings = await preparation.briefings(self.setup, agent)
         wanted = agent.parent and self.models.worker_wanted(agent.role, agent.requested_model)
         memories = {item: origin for briefing in briefings for item, origin in briefing.items.items()}
