@@ -75,7 +75,7 @@ ROWS = {
     ),
     "memory": Row(f"Memory held after those {AGENTS}", _AGENTS, lambda sample: sample.memory / 1e6, "MB", 4 / 3),
     "each": Row(
-        f"{ITEMS:,} items, {LANES} at once", Work("each", ITEMS, ITEMS, 60), lambda sample: sample.seconds, "s", 2
+        f"{ITEMS:,} items, {LANES} at once", Work("each", ITEMS, ITEMS, 40), lambda sample: sample.seconds, "s", 2
     ),
 }
 
