@@ -91,7 +91,8 @@ class Redactor:
                 # A short one may well be part of an ordinary word or number.
                 alone = rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
                 text = re.sub(alone, MASK, text) if len(value) < 12 and value.isalnum() else text.replace(value, MASK)
-        return _URL_PASSWORD.sub(rf"\1{MASK}", _KEY_SHAPES.sub(MASK, text))
+        text = _KEY_SHAPES.sub(MASK, text)
+        return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "://" in text else text
 
     def nested(self, value: Any) -> Any:
         """A copy of a JSON value with each of its strings masked."""

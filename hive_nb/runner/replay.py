@@ -155,13 +155,20 @@ class Tape:
             )
             return depends
 
+        # Only what may read a file or a large value is worth a thread.
+        may_block = (
+            track.hashed == 1
+            or not (reply.tool_calls or agent.parent)
+            or any(c.name in ("python", "read_file") for c in reply.tool_calls)
+            or evidence.has_read_any(agent.id)
+        )
         track.latest = RecordedCall(
             key=track.key,
             wanted=track.wanted,
             model=reply.model,
             text=reply.text,
             tool_calls=calls,
-            depends=await in_thread(rests_on) if agent.role.tools else {},
+            depends=(await in_thread(rests_on) if may_block else rests_on()) if agent.role.tools else {},
             memories=dict(track.memories),
             reports=[],
         )

@@ -103,6 +103,9 @@ class Evidence:
         paths = [os.fspath(value) for value in values if type(value) is str or isinstance(value, Path)]
         return [*(f"variable:{name}" for name in names), *self.files(path for path in paths if len(path) <= 300)]
 
+    def has_read_any(self, agent_id: str) -> bool:
+        return bool(self._draft.originals_read_by(agent_id))
+
     def was_read(self, name: str) -> bool:
         return name in self._draft.originals_read_by(None)
 

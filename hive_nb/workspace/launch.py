@@ -41,19 +41,33 @@ class Launcher:
     def __init__(self) -> None:
         self._template: _Template | None = None
         self._lock = threading.RLock()
+        self._has_launched = self._was_in_vain = False
 
-    def warm(self) -> _Template | None:
+    def warm(self) -> None:
+        """Start the template while the model thinks, unless that has proved to be in vain."""
         with self._lock:
-            if self._template and self._template.process.poll() is not None:
-                self.close()
-            if FORKS and self._template is None:
-                self._template = _Template()
-            return self._template
+            if self._has_launched or not self._was_in_vain:
+                self._started_template()
+
+    def rest_if_unused(self) -> None:
+        """The template holds 100 MB, which a Hive whose agents run no code can do without."""
+        with self._lock:
+            self._was_in_vain = True
+            if self._template and not self._has_launched:
+                self._template.discard()
+                self._template = None
 
     def launch(self, link: socket.socket, output: int, configuration: Configuration) -> Handle:
         with self._lock:
-            template = self.warm()
+            self._has_launched, template = True, self._started_template()
             return _Forked(template, link, output) if template else _Fresh(link, output, configuration)
+
+    def _started_template(self) -> _Template | None:
+        if self._template and self._template.process.poll() is not None:
+            self.close()
+        if FORKS and self._template is None:
+            self._template = _Template()
+        return self._template
 
     def close(self) -> None:
         with self._lock:
@@ -88,6 +102,13 @@ class _Template:
                 env=environment,
                 start_new_session=True,  # Jupyter interrupts the kernel's whole process group.
             )
+
+    def discard(self) -> None:
+        """It never forked, so there is nothing to wind down."""
+        self.control.close()
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def close(self) -> None:
         if not self._closing.acquire(blocking=False):  # Once only: afterwards its number may be another's.

@@ -70,6 +70,7 @@ class Draft:
         self._workspace = workspace
         self._copies: dict[str, PrivateCopy] = {}
         self._reads: dict[str, set[str]] = {}
+        self._has_warmed = False
 
     @cached_property
     def kernel_history(self) -> History:
@@ -90,6 +91,7 @@ class Draft:
 
     async def warm(self) -> None:
         if visible_names(self.ledger.variables()):
+            self._has_warmed = True
             with contextlib.suppress(OSError):  # The first call will meet the same failure, and report it.
                 await in_thread(self._workspace.launcher.warm)
 
@@ -130,4 +132,6 @@ class Draft:
             async with anyio.create_task_group() as group:
                 for agent_id in list(self._copies):
                     group.start_soon(self.release, agent_id)
+        if self._has_warmed and not self._reads:
+            await in_thread(self._workspace.launcher.rest_if_unused)
         self.ledger.close()

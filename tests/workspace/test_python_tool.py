@@ -257,3 +257,17 @@ def test_without_a_template_or_confinement_each_call_asks(server, monkeypatch):
         )
     assert asked == ["total = array.sum()", "total"]
     assert result.variables == {"total": 200_000}
+
+
+@linux_only
+def test_a_hive_that_runs_no_code_holds_no_template(hive, server):
+    def templates():
+        return {child.pid for child in psutil.Process().children() if "template.main" in " ".join(child.cmdline())}
+
+    others = templates()
+    server.script(lambda _: wait_until(lambda: templates() - others) or "Two.", python("sum(prices)"), "Four.")
+    assert hive.dispatch("How many?", variables={"prices": [1.5, 2.5]}).success
+    assert templates() <= others
+    assert hive.dispatch("Their sum?", variables={"prices": [1.5, 2.5]}).success
+    assert server.last.results == ["4.0"]
+    assert len(templates() - others) == 1
