@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from hive_nb.errors import HiveError
@@ -52,11 +53,6 @@ _THROUGH_RUNS = {
     "cell": (
         "r.project, r.cell_id, CASE WHEN r.cell_id IS NULL THEN r.prompt END",
         "left(arg_max(r.prompt, r.started_at), 200) AS prompt, ",
-    ),
-    "run": (
-        "part.key",
-        "any_value(r.started_at) AS started_at, left(any_value(r.prompt), 200) AS prompt, "
-        "any_value(r.status) AS status, ",
     ),
 }
 _CALL_DETAILS = "".join(f"any_value({c}) AS {c}, " for c in ("started_at", "agent", "model", "duration", "error"))
@@ -104,7 +100,7 @@ class Costs:
             query, parameters = self._query(connection, by, filters, other_price)
             table = connection.execute(query, filters | parameters).df()
         if by == "day":
-            days = pd.to_datetime([date.fromtimestamp(key * _QUARTER_MS / 1000) for key in table.pop("day").tolist()])
+            days = _local_days(table.pop("day") * _QUARTER_MS)
             table = table.groupby(days.rename("day")).sum(min_count=1).reset_index()
         table.attrs = {"by": by, "on": other}
         return table
@@ -151,7 +147,10 @@ class Costs:
             f"{_select({name: measures[name] for name in columns})} "
             f"FROM (SELECT *, {saved} AS saved FROM calls WHERE {_condition(filters)}) GROUP BY 1"
         )
-        if by in _THROUGH_RUNS:
+        if by == "run":
+            labels = "r.started_at, left(r.prompt, 200) AS prompt, r.status"
+            parts = f"SELECT key, {labels}, part.* EXCLUDE (key) FROM ({parts}) part LEFT JOIN runs r ON r.id = key"
+        elif by in _THROUGH_RUNS:
             keys, labels = _THROUGH_RUNS[by]
             key = "r.cell_id" if by == "cell" else keys
             parts = (
@@ -200,6 +199,13 @@ def _filters(
 
 def _condition(filters: Mapping[str, Any]) -> str:
     return " AND ".join(_FILTERS[name] for name in filters) or "true"
+
+
+def _local_days(moments: pd.Series[int]) -> pd.DatetimeIndex:
+    """From milliseconds. Each midnight is worked out once, since a year has 35,000 quarters of an hour."""
+    first, last = (date.fromtimestamp(at / 1000) for at in ((moments.min(), moments.max()) if len(moments) else (0, 0)))
+    days = [first + timedelta(number) for number in range((last - first).days + 1)]
+    return pd.to_datetime(days)[np.searchsorted([*map(_milliseconds, days[1:])], moments, side="right")]
 
 
 def _select(expressions: Mapping[str, str]) -> str:

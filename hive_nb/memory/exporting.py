@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from hive_nb.errors import HiveError
 from hive_nb.memory import files
@@ -15,6 +16,7 @@ from hive_nb.memory.notes import GLOBAL, Note
 from hive_nb.memory.shelf import Place
 
 _COLUMNS = [*(name for name in Note._fields if name not in ("session_id", "run_id")), "scope", "links"]
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def export(place: Place, target: str | os.PathLike[str], all_projects: bool) -> int:
@@ -30,12 +32,7 @@ def export(place: Place, target: str | os.PathLike[str], all_projects: bool) -> 
             links[source].append(f"{type}:{other}")
     # Without its folder, a project's file can be imported wherever a colleague keeps that project.
     columns = [name for name in _COLUMNS if all_projects or name != "project"]
-    extras = (
-        {"scope": "global" if note.project == GLOBAL else "project", "links": " ".join(links[note.id])}
-        for note in notes
-    )
-    cells = (note._asdict() | extra for note, extra in zip(notes, extras, strict=True))
-    rows = ({name: _spelled(name, row[name]) for name in columns} for row in cells)
+    rows = (_row(note, " ".join(links.get(note.id, ())), columns) for note in notes)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         _refuse_another_file(path)
@@ -43,7 +40,7 @@ def export(place: Place, target: str | os.PathLike[str], all_projects: bool) -> 
             if is_csv:
                 csv.writer(file).writerows([columns, *(map(files.guarded, row.values()) for row in rows)])
             else:
-                file.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
+                file.writelines(f"{_to_json(row)}\n" for row in rows)
         partial.replace(path)
     except OSError as error:
         raise HiveError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
@@ -53,10 +50,15 @@ def export(place: Place, target: str | os.PathLike[str], all_projects: bool) -> 
     return len(notes)
 
 
-def _spelled(column: str, value: object) -> object:
-    return (
-        datetime.fromtimestamp(value, UTC).isoformat() if column.endswith("_at") and isinstance(value, float) else value
-    )
+def _row(note: Note, links: str, columns: list[str]) -> dict[str, object]:
+    cells: dict[str, Any] = note._asdict() | {
+        "scope": "global" if note.project == GLOBAL else "project",
+        "links": links,
+    }
+    for name in ("created_at", "last_used_at", "expires_at"):
+        if cells[name] is not None:
+            cells[name] = datetime.fromtimestamp(cells[name], UTC).isoformat()
+    return {name: cells[name] for name in columns}
 
 
 def _refuse_another_file(path: Path) -> None:

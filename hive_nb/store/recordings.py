@@ -126,7 +126,8 @@ class Recordings:
 
     def _index_everything(self, sought: Collection[str]) -> None:
         """For files that were copied in. A run with no take is listed with no cell, so that it is sought only once."""
-        entries = {f"\n{take['run_id']} {file.stem}" for file in self.files() for take in _read(file)}
+        found = ((file, id) for file in self.files() for data in _pieces(file) for id in _RUN_ID.findall(data))
+        entries = {f"\n{id.decode()} {file.stem}" for file, id in found}
         with suppress(FileNotFoundError):
             entries -= {f"\n{line}" for line in (self._folder / "cells").read_text("utf-8", "replace").split("\n")}
         if self._folder.exists():
@@ -235,17 +236,20 @@ def forget_text(home: Path, text: str, erased: Callable[[str], str]) -> None:
     _drop(home, files, lambda take: erased(line := _line(take)) != line)
 
 
-def _holding(files: Iterable[Path], is_suspect: Callable[[bytes], bool]) -> Iterator[Path]:
+def _holding(files: Iterable[Path], is_suspect: Callable[[bytes], bool]) -> list[Path]:
     """A look at the bytes, which spares most files being locked and parsed."""
+    return [file for file in files if any(map(is_suspect, _pieces(file)))]
+
+
+def _pieces(file: Path) -> Iterator[bytes]:
+    """Of whole lines."""
+    with suppress(FileNotFoundError), file.open("rb") as opened:
+        while data := opened.read(1 << 16) + opened.readline():
+            yield data
+
+
+def _drop(home: Path, files: list[Path], is_unwanted: Callable[[Take], bool]) -> None:
     for file in files:
-        with suppress(FileNotFoundError), file.open("rb") as opened:
-            if not any(map(is_suspect, iter(lambda: opened.read(1 << 20) + opened.readline(), b""))):
-                continue
-        yield file
-
-
-def _drop(home: Path, files: Iterable[Path], is_unwanted: Callable[[Take], bool]) -> None:
-    for file in list(files):
         with _lock(home):
             if any(map(is_unwanted, _read(file))):
                 rest = file.with_suffix(".new")
