@@ -39,7 +39,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.handover
 	$(BIN)/python -m benchmarks.grep
-	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.interactive
 	$(BIN)/python -m benchmarks.server
 
 # Only these two need Node. The built extension is committed.
