@@ -12,7 +12,7 @@ from hive_nb.board import editing
 from hive_nb.board.beads import as_line, stamp
 from hive_nb.board.planning import Planning, in_hand, needed, refuse_second_task
 from hive_nb.board.reading import actor_named, is_bee
-from hive_nb.board.rows import QUEUE_ORDER, READY, UNDER, Rows
+from hive_nb.board.rows import HAS_WORK_BELOW, QUEUE_ORDER, READY, UNDER, WITHIN, Rows
 from hive_nb.board.task import Task
 from hive_nb.errors import HiveError
 from hive_nb.store.schema import refuse_sqlite
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hive_nb.configuration import Configuration
 
 DEFAULT_LEASE, MAX_LEASE = 3600.0, 366 * 86400
-_UP_FOR_GRABS = f"{READY} AND t.assignee IS NULL AND t.type != 'epic' AND {UNDER}"
+_UP_FOR_GRABS = f"{READY} AND t.assignee IS NULL AND t.type != 'epic' AND NOT {HAS_WORK_BELOW} AND {UNDER}"
 
 
 class Board(Planning):
@@ -38,18 +38,21 @@ class Board(Planning):
             editing.set_status(rows, task.issue, "open", bee)
             rows.change(task.issue, "assigned", bee or "nobody")
 
-    def claim(self, id: str | None = None, *, lease: float | None = DEFAULT_LEASE) -> Task | None:
+    def claim(
+        self, id: str | None = None, *, lease: float | None = DEFAULT_LEASE, within: str | None = None
+    ) -> Task | None:
         """Holds a task for `lease` seconds, or with None until it is given up.
 
-        With no id it is the actor's own task, else the first ready one that is nobody's and no epic, else None.
+        With no id it is the actor's own task, else the first ready one that is nobody's, no epic and no parent of
+        unfinished work, else None. `within` keeps that choice to one task and those below it.
         """
         _check_lease(lease)
         if not id:
             with self.rows() as rows:  # Idle bees ask often, and need not queue for the lock to hear no.
-                if not self._next(rows):
+                if not self._next(rows, within):
                     return None
         with self.rows(write=True) as rows:
-            task = self._claimable(rows, id) if id else self._next(rows)
+            task = self._claimable(rows, id) if id else self._next(rows, within)
             if task is None:
                 return None
             if task.status == "in_progress":
@@ -128,15 +131,16 @@ class Board(Planning):
 
         return files.export(self, path)
 
-    def _next(self, rows: Rows) -> Task | None:
-        own = in_hand(rows, self.actor)
-        for task in own:
+    def _next(self, rows: Rows, within: str | None) -> Task | None:
+        within = rows.resolve(within)
+        for task in in_hand(rows, self.actor, within):
             if task.status == "in_progress" or (task.is_ready and task.type != "epic"):
                 return task
         scope = rows.option("free_pick") if is_bee(self.actor) else ""
-        if scope is None or (own and is_bee(self.actor)):
+        if scope is None or (is_bee(self.actor) and in_hand(rows, self.actor)):
             return None
-        return next(iter(rows.select(_UP_FOR_GRABS, QUEUE_ORDER, 1, under=scope or None)), None)
+        free = rows.select(f"{_UP_FOR_GRABS} AND {WITHIN}", QUEUE_ORDER, 1, under=scope or None, within=within)
+        return next(iter(free), None)
 
     def _claimable(self, rows: Rows, id: str) -> Task:
         task = _unfinished(rows, id)

@@ -8,7 +8,7 @@ from typing import Any
 from hive_nb.board import beads, editing
 from hive_nb.board.beads import PARENT
 from hive_nb.board.reading import Reading, actor_named, is_bee
-from hive_nb.board.rows import UNFINISHED, Rows
+from hive_nb.board.rows import UNFINISHED, WITHIN, Rows
 from hive_nb.board.task import Task
 from hive_nb.errors import HiveError
 from hive_nb.text import one_line
@@ -93,10 +93,10 @@ def needed(text: str, complaint: str) -> str:
     return text.strip()
 
 
-def in_hand(rows: Rows, actor: str) -> list[Task]:
+def in_hand(rows: Rows, actor: str, within: str | None = None) -> list[Task]:
     """What the actor has been given or has claimed, and has not yet handed in."""
-    condition = f"t.assignee = :actor AND {UNFINISHED} AND NOT t.is_submitted"
-    return rows.select(condition, "t.status != 'in_progress', t.priority, t.number", actor=actor)
+    condition = f"t.assignee = :actor AND {UNFINISHED} AND NOT t.is_submitted AND {WITHIN}"
+    return rows.select(condition, "t.status != 'in_progress', t.priority, t.number", actor=actor, within=within)
 
 
 def refuse_second_task(rows: Rows, assignee: str | None, task: Task) -> None:

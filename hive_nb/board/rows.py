@@ -26,6 +26,9 @@ QUEUE_ORDER = "t.priority, t.created_at DESC, t.id"
 UNDER = f"""(:under IS NULL OR t.id IN (WITH RECURSIVE below (id) AS (SELECT :under UNION
     SELECT l.task FROM below CROSS JOIN links l ON l.project = :project AND l.target = below.id AND l.type = '{PARENT}')
     SELECT id FROM below WHERE id != :under))"""
+WITHIN = f"(t.id = :within OR {UNDER.replace(':under', ':within')})"
+HAS_WORK_BELOW = f"""EXISTS (SELECT 1 FROM links k CROSS JOIN tasks c ON c.project = k.project AND c.id = k.task
+    WHERE k.project = :project AND k.target = t.id AND k.type = '{PARENT}' AND c.status NOT IN {FINISHED})"""
 _COLUMNS = (
     "t.id, t.title, t.status, t.priority, t.type, t.assignee, t.parent, t.is_submitted, t.is_held, "
     f"{READY}, t.created_at, t.updated_at, t.blockers, t.labels, t.line"

@@ -13,13 +13,16 @@ from hive_nb.swarm.repositories import Merge, Repository, find_repositories, git
 
 BRANCH = "hive-swarm"
 VERIFIED = f"refs/heads/{BRANCH}"
-_WORK = "refs/heads/hive-task/"
 _SUBMITTED = "refs/hive/submitted/"
 _UNFIT_FOR_A_REF = re.compile(r"[^\w.-]|\A\.|\.(?!\d)", re.ASCII)
 
 
+def work_branch(task_id: str) -> str:
+    return f"hive-task/{_escaped(task_id)}"
+
+
 def work_ref(task_id: str) -> str:
-    return _WORK + _escaped(task_id)
+    return f"refs/heads/{work_branch(task_id)}"
 
 
 def submitted_ref(task_id: str) -> str:
@@ -63,6 +66,11 @@ class Branches:
                         f"{repository.path.name} has commits that {BRANCH} lacks, and bees do not see them. To go on "
                         f"from them, merge {BRANCH} into your branch, or rename it."
                     )
+                elif repository.has_peoples_commits(f"{head}..{tip}"):
+                    unseen.append(
+                        f"{BRANCH} holds commits of yours that {repository.path.name} has not checked out, and bees go "
+                        f"on from those. To start from your present commit, rename {BRANCH}."
+                    )
                 if repository.run("status", "--porcelain", "--untracked-files=no"):
                     unseen.append(f"Bees do not see your uncommitted changes in {repository.path.name}.")
         return unseen
@@ -102,9 +110,14 @@ class Branches:
         return conflicts
 
     def hand_on(self, task_id: str, successor: str) -> None:
-        """Another task goes on from this one's submitted work."""
+        """Another task goes on from this one's submitted work, unless it has work of its own."""
         for repository in self._holding(submitted_ref(task_id)):
-            repository.run("update-ref", work_ref(successor), submitted_ref(task_id))
+            if not repository.commit_of(work_ref(successor)):
+                repository.run("update-ref", work_ref(successor), submitted_ref(task_id))
+
+    def has_landed(self, task_id: str) -> bool:
+        ref = submitted_ref(task_id)
+        return all(repository.contains(VERIFIED, ref) for repository in self._holding(ref))
 
     def withdraw(self, task_id: str) -> None:
         for repository in self.repositories:
@@ -114,8 +127,8 @@ class Branches:
         """Remove a closed task's branch, unless it holds work that was never merged."""
         for repository in self._holding(work_ref(task_id)):
             if repository.contains(VERIFIED, work_ref(task_id)):
-                name = work_ref(task_id).removeprefix("refs/heads/")
-                git(repository.path, "branch", "-D", name, allowed=(0, 1))  # It stays if the user has it checked out.
+                # It stays if the user has it checked out.
+                git(repository.path, "branch", "-D", work_branch(task_id), allowed=(0, 1))
         self.withdraw(task_id)
 
     def ahead_of_user(self) -> list[Repository]:

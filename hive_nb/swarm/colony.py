@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from anyio.from_thread import check_cancelled
 from filelock import FileLock, Timeout
 
 from hive_nb.board.board import Board
+from hive_nb.board.reading import is_bee
 from hive_nb.board.reports import some
 from hive_nb.board.task import Task
 from hive_nb.errors import HiveError
 from hive_nb.swarm.branches import BRANCH, Branches
+from hive_nb.swarm.plan import QUEEN
 from hive_nb.swarm.worktrees import Worktree
-from hive_nb.text import one_line
+from hive_nb.text import clip, one_line
 
 LEASE_SECONDS = 60.0
 """How long a dead bee's task stays its own. A live bee renews it four times as often."""
+_SECONDS_TO_HAND_OVER = 10
 
 
 def folder_for(home: Path, root: Path) -> Path:
-    return home.resolve() / "swarms" / f"{root.name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
+    return (home / "swarms").resolve() / f"{root.name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)
@@ -61,14 +66,47 @@ class Colony:
             place.release()
 
     def present_bees(self) -> list[str]:
-        return [name for name in self.bees if self._is_present(name)]
+        return [name for name in self.bees if self.is_present(name)]
 
-    def rescue(self, task_id: str) -> None:
-        """Save what a bee that died on this task left in its worktree, so that the next one goes on from it."""
-        for folder in self.folder.glob("bee-*/"):
-            worktree = self.worktree(folder.name)
-            if worktree.task_id == task_id and not self._is_present(folder.name):
-                with self.place_of(folder.name):
+    def is_present(self, name: str) -> bool:
+        try:
+            with self._place(name).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def tasks(self, *, unfinished: bool = False) -> list[Task]:
+        """All that the swarm may work on, its epic included."""
+        below = self.board.tasks(under=self.epic, unfinished=unfinished)
+        epic = [self.board.get(self.epic)] if self.epic else []
+        return below + [task for task in epic if not (unfinished and task.is_finished)]
+
+    def is_epic_finished(self) -> bool:
+        return bool(self.epic and self.board.get(self.epic).is_finished)
+
+    def move_in(self, name: str) -> list[str]:
+        """Make an agent's worktree, and free a bee of tasks outside the epic. Returns what to tell the user."""
+        self.worktree(name).prepare()
+        if not (self.epic and is_bee(name)) or self.is_epic_finished():
+            return []
+        own = self.board.tasks(assignee=name, unfinished=True)
+        inside = {task.id for task in self.tasks(unfinished=True)}
+        outside = [task for task in own if task.id not in inside and not task.is_submitted]
+        for task in outside:
+            status = "open" if task.status == "in_progress" else task.status
+            self.board.acting_as(QUEEN).update(task.id, assignee=None, status=status)
+        return [f"{task.id} is outside {self.epic}, so it is no longer {name}'s. Its work is kept." for task in outside]
+
+    def rescue(self, task_id: str, successor: str) -> None:
+        """Wait for the last bee on this task to save its work, or if it died, save that for it."""
+        deadline = time.monotonic() + _SECONDS_TO_HAND_OVER
+        for name in {folder.name for folder in self.folder.glob("bee-*/")} - {successor}:
+            worktree = self.worktree(name)
+            while worktree.task_id == task_id and self.is_present(name) and time.monotonic() < deadline:
+                time.sleep(0.05)
+                check_cancelled()
+            if worktree.task_id == task_id and not self.is_present(name):
+                with self.place_of(name):
                     worktree.prepare()
 
     def epic_for(self, goal: str) -> str:
@@ -83,7 +121,8 @@ class Colony:
         """Merge a task's submitted work and close it. If it conflicts, that becomes a task. Returns what happened."""
         board = self.board.acting_as(actor)
         with self.branches.lock:
-            if conflicts := self.branches.land(task.id, f"Merge {task.id}: {task.title}\n\n{reason}", actor):
+            message = f"Merge {task.id}: {task.title}\n\n{clip(reason, 8000)}"
+            if conflicts := self.branches.land(task.id, message, actor):
                 follow_up = self._file_conflict(board, task, conflicts)
                 return f"{task.id} conflicts with {BRANCH} in {some(conflicts)}. {follow_up} is to resolve that."
             closed = []
@@ -91,9 +130,8 @@ class Colony:
                 board.verify(task.id, reason)
                 self.branches.tidy(task.id)
                 closed.append(task.id)
-                # A resolution holds all the work that it resolves.
-                original = self._find(task.metadata.get("resolves"))
-                if original is None or original.id in closed or not (original.is_submitted or original.is_finished):
+                original = self.find(_resolves(task))
+                if original is None or original.id in closed or not self._is_resolved(original):
                     return f"Closed {' and '.join(closed)}." + f" The work is on {BRANCH}." * (task.type != "epic")
                 task, reason = original, f"Merged with {task.id}."
 
@@ -101,7 +139,7 @@ class Colony:
         """Merge the work that a person verified on the board, or that a crash left half way. Returns what happened."""
         news = []
         with self.branches.lock:
-            for task in filter(None, map(self._find, sorted(self.branches.submitted_tasks()))):
+            for task in filter(None, map(self.find, sorted(self.branches.submitted_tasks()))):
                 if task.status != "closed":
                     continue
                 closing = [event for event in self.board.events(task.id) if event.event in ("verified", "closed")]
@@ -110,13 +148,22 @@ class Colony:
                 self.branches.withdraw(task.id)
         return news
 
+    def find(self, task_id: object) -> Task | None:
+        with self.board.rows() as rows:
+            return rows.find(task_id) if isinstance(task_id, str) else None
+
+    def _is_resolved(self, task: Task) -> bool:
+        """Not if it was done again since its conflict: that work has yet to be verified."""
+        return (task.is_submitted or task.is_finished) and self.branches.has_landed(task.id)
+
     def _file_conflict(self, board: Board, task: Task, conflicts: list[str]) -> str:
         filed = [each.id for each in board.tasks(label="conflict", unfinished=True) if _resolves(each) == task.id]
         follow_up = next(iter(filed), None) or board.add(
             f"Resolve the conflict of {task.id}: {one_line(task.title, 120)}",
             description=(
                 f"The work of {task.id} was verified, but conflicts with other verified work in {some(conflicts, 30)}. "
-                "Your worktree holds both. Keep what each side meant, and remove the conflict markers."
+                "Keep what each side meant, and remove the conflict markers. A file that has none is binary, or one "
+                "side deleted or moved it: your worktree holds one side only, so say in your evidence what you chose."
             ),
             acceptance_criteria=f"Both sides' changes work together. {task.acceptance_criteria}".strip(),
             priority=0,
@@ -124,22 +171,10 @@ class Colony:
             labels=["conflict"],
             metadata={"resolves": task.id},
         )
-        if not filed:
-            self.branches.hand_on(task.id, follow_up)
+        self.branches.hand_on(task.id, follow_up)
         if not task.is_finished:
             board.depend(task.id, follow_up)
         return follow_up
-
-    def _find(self, task_id: object) -> Task | None:
-        with self.board.rows() as rows:
-            return rows.find(task_id) if isinstance(task_id, str) else None
-
-    def _is_present(self, name: str) -> bool:
-        try:
-            with self._place(name).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
 
     def _place(self, name: str) -> FileLock:
         return FileLock(self.folder / f"{name}.lock", thread_local=False)

@@ -41,7 +41,7 @@ class Conductor:
         self._lead, self._colony, self._members, self._recruit = lead, colony, members, recruit
         self._at_work: dict[str, Agent | None] = {}
         self._turns: Counter[str] = Counter()
-        self._attempts: Counter[str] = Counter()
+        self._earlier_attempts: Counter[str] = Counter()
         self._false_starts: Counter[str] = Counter()
         self._calls: Counter[frozenset[Item]] = Counter()
         self._told: set[Item] = set()
@@ -52,17 +52,20 @@ class Conductor:
 
     async def conduct(self, *, waits: bool) -> None:
         """Until nobody has anything to do. With `waits`, other processes are at work too: until the epic is closed."""
+        self._earlier_attempts.update(await in_thread(self._attempts))
+        await self._land_verified()
         async with anyio.create_task_group() as turns:
             turns.start_soon(self._keep_leases)
             try:
                 seen = None
                 while not self._failure:
+                    await self._stop_bees_that_lost_their_tasks()
                     state = await in_thread(self._state)
                     if state != seen or self._turn_ended.is_set():
                         seen, self._turn_ended = state, anyio.Event()
                         await self._start_turns(turns)
                         is_idle = not self._at_work and not self._turn_ended.is_set()
-                        if is_idle and (not waits or await in_thread(self._is_epic_closed)):
+                        if is_idle and (not waits or await in_thread(self._colony.is_epic_finished)):
                             break
                     with anyio.move_on_after(POLL_SECONDS):
                         await self._turn_ended.wait()
@@ -71,15 +74,21 @@ class Conductor:
             turns.cancel_scope.cancel()
         if self._failure:
             raise self._failure
+        await self._land_verified()
+
+    async def _land_verified(self) -> None:
+        for news in await in_thread(self._colony.land_verified):
+            self._lead.notice(news)
 
     def _state(self) -> object:
         return self._colony.board.revision(), self._colony.present_bees()
 
     def _is_worn_out(self, task: Task) -> bool:
-        return self._attempts[task.id] > MOST_ATTEMPTS
+        """By the board's count, so that it holds for bees in other processes too."""
+        return task.attempts - self._earlier_attempts[task.id] > MOST_ATTEMPTS
 
-    def _is_epic_closed(self) -> bool:
-        return bool(self._colony.epic and self._colony.board.get(self._colony.epic).is_finished)
+    def _attempts(self) -> dict[str, int]:
+        return {task.id: task.attempts for task in self._colony.board.tasks()}
 
     async def _start_turns(self, turns: TaskGroup) -> None:
         for name, member in self._members.items():
@@ -94,6 +103,7 @@ class Conductor:
     async def _turn(self, member: Duties, work: Task | str) -> None:
         try:
             if isinstance(work, str):
+                await self._land_verified()
                 await in_thread(member.worktree.show, None)
                 await self._run(member, work)
             elif isinstance(member, BeeDuties):
@@ -119,8 +129,7 @@ class Conductor:
         return "\n".join([*(f"- {item.text}" for item in required + news), "", bees, overview])
 
     async def _bees_turn(self, bee: BeeDuties, task: Task) -> None:
-        self._attempts[task.id] += 1
-        if self._attempts[task.id] > MOST_ATTEMPTS:
+        if self._is_worn_out(task):
             await in_thread(bee.own_board.block, task.id, f"{MOST_ATTEMPTS} attempts did not finish it.")
             return
         try:
@@ -142,10 +151,14 @@ class Conductor:
     async def _keep_leases(self) -> None:
         while True:
             await anyio.sleep(self._colony.lease / 4)
-            for name, agent in list(self._at_work.items()):
-                bee = self._members[name]
-                if isinstance(bee, BeeDuties) and await in_thread(bee.has_lost_task) and agent:
-                    agent.stop("Its task was taken from it.")
+            for name in list(self._at_work):
+                if isinstance(bee := self._members[name], BeeDuties):
+                    await in_thread(bee.holds_task)
+
+    async def _stop_bees_that_lost_their_tasks(self) -> None:
+        for name, agent in list(self._at_work.items()):
+            if agent and isinstance(bee := self._members[name], BeeDuties) and await in_thread(bee.has_lost_task):
+                agent.stop("Its task was taken from it.")
 
     async def _run(self, member: Duties, brief: str) -> Agent:
         name = member.name

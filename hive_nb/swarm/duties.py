@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial, wraps
 from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar
 
@@ -78,14 +77,14 @@ class BeeDuties(Duties):
         return [*([] if conducted else [self.next_task]), *super().tools(conducted=conducted), *own]
 
     def claim(self) -> Task | None:
-        task = self.own_board.claim(lease=self.colony.lease)
+        task = self.own_board.claim(lease=self.colony.lease, within=self.colony.epic)
         self.task_id = task.id if task else None
         return task
 
     def begin(self, task: Task) -> str:
         """Lay out the worktree for a claimed task. Returns the task in words."""
         self.colony.land_verified()
-        self.colony.rescue(task.id)
+        self.colony.rescue(task.id, self.name)
         conflicts = self.worktree.begin(task.id)
         warning = f"\nResolve the merge conflict in: {reports.some(conflicts, 30)}" * bool(conflicts)
         return reports.details(self.own_board, task.id) + warning
@@ -99,13 +98,10 @@ class BeeDuties(Duties):
         return True
 
     def has_lost_task(self) -> bool:
-        """It went to another or back to the queue, and not by this bee's own doing."""
-        if self.holds_task():
-            return False
-        with suppress(HiveError):
-            task = self.own_board.get(self._in_hand())
-            return task.status in ("open", "in_progress") and task.assignee != self.name
-        return True
+        """Not by its own doing: `submit` and `block` empty the worktree's hands before they tell the board."""
+        task = self.colony.find(self.task_id)
+        is_its_own = task and (task.assignee, task.status) == (self.name, "in_progress")
+        return not is_its_own and self.worktree.task_id == self.task_id
 
     async def next_task(self) -> str:
         """Wait for your next task, claim it, and lay out your worktree for it."""
@@ -202,6 +198,9 @@ class QueenDuties(Duties):
         """Give a task to a bee that has none."""
         if bee and bee not in self.colony.bees:
             raise HiveError(f"There is no {bee}. This swarm's bees are: {', '.join(self.colony.bees) or 'none'}.")
+        found, epic = self.own_board.get(task), self.colony.epic
+        if bee and epic and found.id not in {each.id for each in self.colony.tasks()}:
+            raise HiveError(f"{found.id} is outside {epic}. If the goal needs it, make {epic} its parent first.")
         self.own_board.assign(task, bee or None)
         return f"Assigned to {bee or 'nobody'}."
 
@@ -223,7 +222,7 @@ class QueenDuties(Duties):
         if found.type == "epic":
             outcome = "Your worktree holds all the verified work."
         else:
-            outcome = clip(branches.difference(found.id), LONGEST_DIFFERENCE) or "It changes no file."
+            outcome = clip(branches.difference(found.id), LONGEST_DIFFERENCE) or f"It adds nothing to {BRANCH}."
         if conflicts:
             outcome += f"\nIt conflicts in {reports.some(conflicts)}, so your worktree holds it alone. Judge it alone."
         return f"{reports.details(self.own_board, found.id)}\n\n{outcome}"
@@ -234,6 +233,10 @@ class QueenDuties(Duties):
         found = self._awaiting_verification(task)
         if self._inspected.get(found.id) != self.colony.branches.submission(found.id):
             raise HiveError(f"You have not inspected this work on {found.id}. Do that first.")
+        if left := [
+            each.id for each in self.own_board.tasks(under=found.id, unfinished=True) if each.parent == found.id
+        ]:
+            raise HiveError(f"{found.id} has unfinished tasks ({reports.some(left)}). Finish those first.")
         return self.colony.accept(found, reason, self.name)
 
     @_blocking
@@ -261,7 +264,7 @@ class QueenDuties(Duties):
                 is_new, self._told = not self._told.issuperset(items), set(items)
                 if is_new:
                     return "\n".join(item.text for item in items)
-                if not await in_thread(partial(self.own_board.tasks, under=self.colony.epic, unfinished=True, limit=1)):
+                if not await in_thread(partial(self.colony.tasks, unfinished=True)):
                     return f"No task is unfinished. Verified work is on the branch {BRANCH}."
                 await anyio.sleep(4 * POLL_SECONDS)
         return "There is nothing new."

@@ -17,6 +17,7 @@ OLDEST_GIT = (2, 38)
 _KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
 # A hook may be a file that a bee wrote, and it would run outside the bee's confinement.
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_DOMAIN = "@hive.invalid"
 
 
 def find_repositories(root: Path) -> list[Path]:
@@ -38,7 +39,8 @@ def git(folder: Path, *arguments: str, author: str = "hive", allowed: tuple[int,
     """The exit status, which must be one of `allowed`, and the output."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
     for who in ("AUTHOR", "COMMITTER"):
-        environment |= {f"GIT_{who}_NAME": author, f"GIT_{who}_EMAIL": f"{author}@hive.invalid"}
+        environment |= {f"GIT_{who}_NAME": author, f"GIT_{who}_EMAIL": author + _DOMAIN}
+    environment["PYTHONSAFEPATH"] = "1"  # A filter such as `python -m nbstripout` must not run a bee's nbstripout.py.
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", *_NO_PROGRAMS, "-c", "core.quotePath=false", "-C", folder, *arguments],
@@ -83,6 +85,10 @@ class Repository:
 
     def contains(self, tip: str, commit: str) -> bool:
         return git(self.path, "merge-base", "--is-ancestor", commit, tip, allowed=(0, 1))[0] == 0
+
+    def has_peoples_commits(self, span: str) -> bool:
+        authors = self.run("rev-list", "--no-commit-header", "--format=%ae", span, "--").splitlines()
+        return any(not author.endswith(_DOMAIN) for author in authors)
 
     def commit(self, tree: str, parents: list[str], message: str, author: str) -> str:
         links = [word for parent in parents for word in ("-p", parent)]

@@ -76,11 +76,11 @@ class Swarm:
         return self._colony.worktree(name).folder
 
     def prepare(self, *names: str) -> list[str]:
-        """Make the worktrees of agents that will work in terminals. Returns what bees will not see."""
+        """Make the worktrees of agents that will work in terminals. Returns what to tell the user."""
         warnings = self._colony.branches.catch_up()
         for name in names:
             with self._colony.place_of(name):
-                self._colony.worktree(name).prepare()
+                warnings += self._colony.move_in(name)
         return warnings
 
     def launch_of(self, agent: AgentPlan, *, conducted: bool = False, task_id: str | None = None) -> CliLaunch:
@@ -115,10 +115,9 @@ class Swarm:
                 places.enter_context(colony.place_of(name))
             for warning in await in_thread(colony.branches.catch_up):
                 lead.notice(warning, "warning")
-            for member in members.values():
-                await in_thread(member.worktree.prepare)
-            for news in await in_thread(colony.land_verified):
-                lead.notice(news)
+            for name in members:
+                for warning in await in_thread(colony.move_in, name):
+                    lead.notice(warning, "warning")
             conductor = Conductor(lead, colony, members, self._recruit)
             await conductor.conduct(waits=waits)
         summary, is_finished = await in_thread(self._summary)
@@ -142,7 +141,7 @@ class Swarm:
         colony = self._colony
         progress, _, details = reports.overview(self.board, colony.epic).partition("\n")
         lines = [progress, textwrap.indent(details, "    ")]  # Indented, Markdown shows it as it is.
-        is_finished = bool(colony.epic and self.board.get(colony.epic).is_finished)
+        is_finished = colony.is_epic_finished()
         if is_finished:
             lines.insert(0, f"{colony.epic} is closed.")
         if ahead := colony.branches.ahead_of_user():

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 from hive_nb.errors import HiveError
-from hive_nb.swarm.branches import BRANCH, VERIFIED, Branches, submitted_ref, work_ref
+from hive_nb.swarm.branches import BRANCH, VERIFIED, Branches, submitted_ref, work_branch, work_ref
 from hive_nb.swarm.repositories import Repository, git
 
 _EVERYTHING = (".", ":(exclude,glob)**/__pycache__/**")
+LARGEST_FILE_MB = 100
+"""GitHub refuses a larger one, and nothing takes it out of a history again."""
 
 
 class Worktree:
@@ -45,7 +48,8 @@ class Worktree:
             for repository in self._branches.repositories:
                 merge = self._branches.with_verified_work(repository, work_ref(task_id), self._owner)
                 self._lay_out(repository, merge.commit)
-                repository.run("update-ref", work_ref(task_id), merge.commit)
+                with self._branches.lock:
+                    repository.move(work_branch(task_id), merge.commit)
                 bases[repository.path.name] = merge.commit
                 conflicts += [self._branches.named(repository, file) for file in merge.conflicts]
             self._hold(task_id, bases)
@@ -66,11 +70,14 @@ class Worktree:
             raise HiveError(f"Your worktree does not hold {task_id}. Call next_task first.")
         if strays := self._outside_repositories():
             raise HiveError(f"{', '.join(strays[:5])} would be lost, being in no repository. Move or delete it.")
+        for repository in self._branches.repositories:
+            self._refuse_to_leave_out(repository)
         commits = self._save(message)
         if conflicts := self._in_conflict():
             raise HiveError(f"There are still conflict markers in {', '.join(conflicts[:10])}. Resolve them first.")
         for repository, commit in commits.items():
-            repository.run("update-ref", submitted_ref(task_id), commit)
+            for ref in (work_ref(task_id), submitted_ref(task_id)):
+                repository.run("update-ref", ref, commit)
         self._note.unlink()
 
     def put_down(self) -> None:
@@ -84,7 +91,7 @@ class Worktree:
         commits = {}
         for repository in self._branches.repositories:
             base = bases.get(repository.path.name) or self._git(repository, "rev-parse", "HEAD")
-            self._git(repository, "add", "--all", "--", *_EVERYTHING)
+            self._stage(repository)
             tree, commit = self._git(repository, "write-tree"), base
             if tree != repository.run("rev-parse", f"{base}^{{tree}}"):
                 commit = repository.commit(tree, [base], message, self._owner)
@@ -94,6 +101,31 @@ class Worktree:
             commits[repository] = commit
         self._hold(task_id, {repository.path.name: commit for repository, commit in commits.items()})
         return commits
+
+    def _stage(self, repository: Repository) -> None:
+        # git would keep none of the files of a repository that a bee made, as `uv init` and `cargo new` do.
+        while nested := [name for name in self._listed(repository, "--others") if name.endswith("/")]:
+            for inner in (self._place(repository) / name / ".git" for name in nested):
+                shutil.rmtree(inner) if inner.is_dir() and not inner.is_symlink() else inner.unlink()
+        too_large = (f":(exclude,literal){name}" for name in self._too_large(repository))
+        self._git(repository, "-c", "core.safecrlf=false", "add", "--all", "--sparse", "--", *_EVERYTHING, *too_large)
+
+    def _refuse_to_leave_out(self, repository: Repository) -> None:
+        for name in self._too_large(repository):
+            raise HiveError(f"{name} is over {LARGEST_FILE_MB} MB, too large to commit. Delete it, or shrink it.")
+        for mode_and_id, _, name in (entry.partition("\t") for entry in self._listed(repository, "--stage")):
+            folder = self._place(repository) / name
+            if mode_and_id.startswith("160000") and any(folder.glob("*")) and not (folder / ".git").exists():
+                raise HiveError(f"{name} is a submodule, so what is in it would be lost. Move or delete that.")
+
+    def _too_large(self, repository: Repository) -> list[str]:
+        """A file that has a filter, such as that of Git LFS, is not stored as it is."""
+        changed = self._listed(repository, "--others", "--modified", "--", ":(attr:!filter)")
+        files = {name: self._place(repository) / name for name in changed}
+        return [name for name, file in files.items() if file.exists() and file.lstat().st_size > LARGEST_FILE_MB * 1e6]
+
+    def _listed(self, repository: Repository, *options: str) -> list[str]:
+        return self._git(repository, "ls-files", "-z", "--exclude-standard", *options).split("\0")[:-1]
 
     def _held(self) -> tuple[str, dict[str, str]]:
         try:
@@ -130,7 +162,9 @@ class Worktree:
         place = self._place(repository)
         if place.exists():  # Its repository was replaced, and it may hold the only copy of some work.
             place.rename(self.folder.with_name(f"{self._owner}-set-aside-{os.urandom(4).hex()}"))
-        self._note.unlink(missing_ok=True)
+        task_id, bases = self._held()
+        if bases.pop(repository.path.name, None):  # What it holds in the other repositories is still to be saved.
+            self._hold(task_id, bases)
         with self._branches.lock:
             repository.run("worktree", "add", "--quiet", "--force", "--detach", str(place), BRANCH)
         self._find_git_folder(repository)
