@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
+import threading
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
@@ -20,8 +23,13 @@ _OTHER_TOOLS = ("webSearch", "imageView", "imageGeneration", "collabAgentToolCal
 
 
 async def work(session: Session) -> None:
-    async with session.running():
-        await _Codex(session).converse()
+    # Its sandbox makes a hollow .git, .codex and so on in each writable folder, and leaves them if it is stopped.
+    own_temporary_folder = tempfile.mkdtemp(prefix="hive-codex-")
+    try:
+        async with session.running(TMPDIR=own_temporary_folder):
+            await _Codex(session).converse()
+    finally:
+        threading.Thread(target=shutil.rmtree, args=(own_temporary_folder, True), daemon=False).start()
 
 
 class _Codex:
@@ -65,7 +73,7 @@ class _Codex:
             "approvalPolicy": codex_policy(launch),
             "approvalsReviewer": "user",
             "ephemeral": True,
-            "config": codex_settings(launch, use_key=needs_key),
+            "config": codex_settings(launch, use_key=needs_key) | {"sandbox_workspace_write.exclude_slash_tmp": True},
         }
 
     def _hear(self, method: str, params: Json) -> None:

@@ -12,7 +12,7 @@ from hive_nb import Hive
 from hive_nb.coding_clis.launch import CliLaunch
 from hive_nb.coding_clis.roles import cli_role
 from tests.support.clis import KEY, mcp, offline, processes_in, shell, write
-from tests.support.scripted import Say, call
+from tests.support.scripted import Say, call, wait_until
 
 SHOUT = {"loud-tools": [sys.executable, str(Path(__file__).with_name("shout_server.py"))]}
 both = pytest.mark.parametrize("cli", ["claude", "codex"])
@@ -96,6 +96,18 @@ def test_stop_ends_it_and_its_command(clis, hive, project, cli):
     assert result.status == "stopped"
     assert not processes_in(project)
     assert len(clis.requests) == 1
+
+
+@offline
+def test_codex_writes_in_a_temporary_folder_of_its_own_and_not_in_the_shared_one(clis, hive, tmp_path):
+    clis.script(call(shell("codex", f"touch {tmp_path}/beside; mktemp")), "Done.")
+
+    assert hive.dispatch("Go.", role="codex", approve="auto", on_approve=lambda _: False).text == "Done."
+
+    assert not (tmp_path / "beside").exists()
+    made = Path(clis.last.results[0].split()[-1])
+    assert made.parent.name.startswith("hive-codex-")
+    wait_until(lambda: not made.parent.exists())
 
 
 @both
