@@ -18,7 +18,7 @@ from hive_nb.text import clip, counted, one_line
 from hive_nb.workspace.describe import Mask, brief, outline
 from hive_nb.workspace.fingerprint import fingerprint
 from hive_nb.workspace.row_matching import match_by_content
-from hive_nb.workspace.table_codec import values_of
+from hive_nb.workspace.table_codec import columns_of, values_of
 
 _EXAMPLES, _MOST_LISTED, _MOST_LINES, _MOST_NESTED_LINES = 3, 20, 40, 200
 _NESTED = (dict, list, tuple, set, np.ndarray, pd.DataFrame, pd.Series)
@@ -81,6 +81,9 @@ def _frames(old: pd.DataFrame, new: pd.DataFrame, mask: Mask, *, positional: boo
     shared = [key for key in after if key in before]
     if shared != [key for key in before if key in after]:
         yield "  The columns are in another order."
+    if old.index.equals(new.index):  # pandas takes 0.4 ms to compare a column, so most must not get that far.
+        olds, news = columns_of(old), columns_of(new)
+        shared = [key for key in shared if not _is_untouched(olds[before[key]], news[after[key]])]
     columns = {key: (old.iloc[:, before[key]], new.iloc[:, after[key]]) for key in shared}
     old_rows, new_rows, remarks = _match_rows(old.index, new.index, columns, mask, positional=positional)
     yield from remarks
@@ -104,6 +107,12 @@ def _frames(old: pd.DataFrame, new: pd.DataFrame, mask: Mask, *, positional: boo
                 yield from (f"  column {brief(label, mask, depth=1)}: {', '.join(lines)}", *examples)
     if rest := changed[_MOST_LISTED:]:
         yield f"  {counted(len(rest), 'more column')} changed: {_some(rest, len(rest), mask, _MOST_NESTED_LINES)}"
+
+
+def _is_untouched(was: Any, now: Any) -> bool:
+    if not (type(was) is type(now) is np.ndarray and was.dtype == now.dtype and was.dtype.kind in "biufmM"):
+        return False
+    return bool((was == now).all() or np.array_equal(was, now, equal_nan=True))
 
 
 def _labels(old: Any, new: Any, mask: Mask) -> Iterator[str]:

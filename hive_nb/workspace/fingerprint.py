@@ -96,7 +96,13 @@ def _array(array: Any) -> tuple[Any, ...]:
     step = max(1, _PIECE * len(rows) // rows.nbytes)
     for start in range(0, len(rows), step):
         state.update(np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8))
-    return str(array.dtype), array.shape, state.digest()
+    return _name(array.dtype) if array.dtype.isbuiltin else str(array.dtype), array.shape, state.digest()
+
+
+@functools.cache
+def _name(dtype: Any) -> str:
+    """numpy takes longer to spell it than a short column takes to hash."""
+    return str(dtype)
 
 
 def _pandas(value: Any) -> tuple[Any, ...] | None:

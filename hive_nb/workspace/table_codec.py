@@ -55,6 +55,11 @@ def values_of(holder: Any) -> Any:
     return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
 
 
+def columns_of(frame: Any) -> list[Any]:
+    """As `values_of` each column. The public way makes a Series of each, which takes ten times as long."""
+    return [np.asarray(each) if isinstance(each.dtype, np.dtype) else each for each in frame._iter_column_arrays()]
+
+
 def _split_array(array: Any) -> tuple[Any, ...]:
     if array.dtype.hasobject:
         raise CannotCross("a structured array with objects in it")
@@ -168,7 +173,7 @@ def _join_series(values: Any, index: Any, name: Any, *extras: Any) -> Any:
 
 
 def _split_frame(frame: Any) -> tuple[Any, ...]:
-    return [values_of(column) for _, column in frame.items()], frame.index, frame.columns, *_extras(frame)
+    return columns_of(frame), frame.index, frame.columns, *_extras(frame)
 
 
 def _join_frame(arrays: list[Any], index: Any, columns: Any, *extras: Any) -> Any:

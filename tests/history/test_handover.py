@@ -102,7 +102,7 @@ def test_the_latest_addon_takes_over_and_its_failure_is_reported(hive, later, se
     hive.addons.unmount("second")
     assert hive.sessions.wrap().summary == "User: Why?"
     assert len(server.requests) == 1
-    later.addons.mount(Extension("board", catchup=lambda briefing: f"{briefing}\n3 tasks are ready."))
+    later.addons.mount(Extension("kanban", catchup=lambda briefing: f"{briefing}\n3 tasks are ready."))
     assert later.sessions.catchup() == "An earlier session: User: Why?\n3 tasks are ready."
 
 
