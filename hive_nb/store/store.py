@@ -63,6 +63,7 @@ class Store:
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
         import duckdb
 
+        query = query.encode(errors="replace").decode()  # Half a character is stored as `?` too.
         try:
             with self.reading() as connection:
                 statements = connection.extract_statements(query)

@@ -62,6 +62,10 @@ def test_the_other_magics(shell, magic, data):
         shell.run_line_magic(magic, f"{command} {rest}".replace("\n", " "))
 
 
+def test_half_a_character_in_a_query(shell):
+    assert shell.run_line_magic("hive_sql", "SELECT '\ud83d' AS half").half[0] == "?"
+
+
 @examples(100)
 @given(soup(*OPTIONS), soup("why", "?", "%hive", "{x}", "$x", ">>>"))
 def test_a_prompt_that_is_accepted_is_whole(options, body):
