@@ -31,9 +31,18 @@ class Network(httpcore.AsyncNetworkBackend):
     ) -> httpcore.AsyncNetworkStream:
         self.hang_up()
         self._socket = socket = _Socket()
-        with _connecting(timeout):
-            loop = asyncio.get_running_loop()
-            await loop.create_connection(lambda: socket, host, port, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+        loop = asyncio.get_running_loop()
+        opening = loop.create_task(
+            loop.create_connection(lambda: socket, host, port, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+        )
+        try:
+            with _connecting(timeout):
+                await asyncio.shield(opening)
+        except BaseException:
+            # Cancelled just as it succeeds, asyncio's race leaves the winner open. So it gets a moment to end.
+            opening.add_done_callback(lambda _: opening.cancelled() or opening.exception() or socket.abort())
+            loop.call_later(_NEXT_ADDRESS_SECONDS, opening.cancel)
+            raise
         return socket
 
     def hang_up(self) -> None:

@@ -1,5 +1,7 @@
 """Proxies, certificates and connections."""
 
+import asyncio
+import gc
 import select
 import socket
 import socketserver
@@ -9,10 +11,12 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 import trustme
 
 from hive_nb import Hive
+from hive_nb.providers.sockets import Network
 from tests.support.scripted import Raw, Say, ScriptedServer, wait_until
 
 
@@ -183,3 +187,24 @@ print(*sys.modules)
     assert server.last.prompt.endswith(text)
     unused = {"genai_prices", "httpx", "h2", "hive_nb.providers.wire.gemini", "hive_nb.providers.local"}
     assert unused.isdisjoint(loaded.split())
+
+
+def test_stop_at_any_step_of_connecting_leaves_no_socket():
+    async def stop_after(steps):
+        network = Network()
+        connecting = asyncio.create_task(network.connect_tcp(*listener.getsockname(), 5))
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        connecting.cancel()
+        await asyncio.wait([connecting])
+        network.hang_up()
+        await asyncio.sleep(0.03)
+
+    gc.disable()  # A collection would close it, some day.
+    try:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            for steps in range(1, 15):
+                asyncio.run(stop_after(steps))
+            assert [c for c in psutil.Process().net_connections() if c.raddr == listener.getsockname()] == []
+    finally:
+        gc.enable()
