@@ -40,7 +40,7 @@ class Network(httpcore.AsyncNetworkBackend):
                 await asyncio.shield(opening)
         except BaseException:
             # Cancelled just as it succeeds, asyncio's race leaves the winner open. So it gets a moment to end.
-            opening.add_done_callback(lambda _: opening.cancelled() or opening.exception() or socket.abort())
+            opening.add_done_callback(lambda _: None if opening.cancelled() or opening.exception() else socket.abort())
             loop.call_later(_NEXT_ADDRESS_SECONDS, opening.cancel)
             raise
         return socket
