@@ -139,7 +139,11 @@ class Conductor:
                 await in_thread(self._hand_back, bee, task)
             raise
         await in_thread(bee.worktree.put_down)
-        if await in_thread(bee.holds_task):
+        if not await in_thread(bee.holds_task):
+            return
+        if agent.unapproved:  # Another attempt would be refused in the same way.
+            await in_thread(bee.own_board.block, task.id, f"Nobody could be asked to approve {agent.unapproved}.")
+        else:
             cause = agent.error or f"It ended without submitting, and last said: {one_line(agent.text, 400)}"
             await in_thread(bee.own_board.release, task.id, f"{cause} Its work so far is kept.")
 

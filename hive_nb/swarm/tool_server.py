@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from contextlib import nullcontext
 from functools import wraps
@@ -71,10 +72,13 @@ def _explaining(duty: Duty) -> Duty:
     """The MCP library hides the text of any error but its own."""
     from mcp.server.mcpserver.exceptions import ToolError
 
+    redact = Redactor()
+    redact.learn(os.environ)  # A CLI can read its own key, and what it says here goes on the board and into commits.
+
     @wraps(duty)
     async def tool(**arguments: Any) -> str:
         try:
-            return Redactor()(await duty(**arguments))
+            return redact(await duty(**redact.nested(arguments)))
         except HiveError as error:
             raise ToolError(str(error)) from None
 

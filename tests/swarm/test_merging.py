@@ -13,6 +13,7 @@ from hive_nb.swarm.plan import AgentPlan, Plan
 from hive_nb.swarm.swarm import Swarm
 from tests.support.scripted import tool
 from tests.swarm.acting import SUBMIT, Actors, git, merged, repository, swarm_of, titled, write
+from tests.swarm.at_the_prompt import KEY
 
 
 def test_a_conflict_becomes_a_task_and_no_marker_is_ever_merged(project, server, hive):
@@ -85,7 +86,7 @@ def test_agents_in_terminals_meet_through_their_tool_servers(project, hive):
     def client_of(agent):
         swarm.prepare(agent.name)
         program, *arguments = swarm.launch_of(agent).mcp_servers["hive"]
-        return mcp.Client(mcp.StdioServerParameters(command=program, args=arguments))
+        return mcp.Client(mcp.StdioServerParameters(command=program, args=arguments, env={"A_API_KEY": KEY}))
 
     async def said(client, name, **arguments):
         return (await client.call_tool(name, arguments)).content[0].text
@@ -100,13 +101,14 @@ def test_agents_in_terminals_meet_through_their_tool_servers(project, hive):
             await said(queen, "assign", task=task, bee="bee-1")
             assert "Write it" in await waiting
             (swarm.folder_of("bee-1") / "it.txt").write_text("written\n")
-            await said(bee, "submit", evidence="Done.")
+            await said(bee, "submit", evidence=f"Done with {KEY}.")
             assert f"Verify {task}" in await said(queen, "wait")
             assert "+written" in await said(queen, "inspect", task=task)
             await said(queen, "verify", task=task, reason="Read it.")
 
     asyncio.run(work())
     assert merged(project)["it.txt"] == "written"
+    assert "Done with [secret]." in git(project, "log", "hive-swarm")
 
 
 @settings(max_examples=60)
