@@ -91,7 +91,7 @@ def soak(seeds, folder, lanes=1):
 
 def _take_turns(lane, trials, report):
     """Returns those that were started."""
-    stride, samples = max(3, len(trials) // 10), []
+    stride, samples = max(10, len(trials) // 10), []
     for number, trial in enumerate(trials):
         if number % stride == 0:
             samples.append(lane.memory())
@@ -100,7 +100,7 @@ def _take_turns(lane, trials, report):
         except Hang as stacks:
             trial.problems.append(f"it hung\n{stacks}")
             return trials[: number + 1]
-    if len(samples) > 3:
+    if len(samples) >= 10:  # A short soak is all first uses.
         # The median leaves out the first uses of features, which import what they need.
         objects, size = (median(b - a for a, b in pairwise(series)) / stride for series in zip(*samples, strict=True))
         growth = f"{objects:,.0f} objects and {size / 1000:,.0f} kB a run"
