@@ -48,7 +48,7 @@ class Sessions:
         return pd.DataFrame([turn.run for turn in turns], columns=columns).rename(columns={"id": "run_id"})
 
     def new(self, name: str | None = None) -> str:
-        """Start an empty conversation. Returns its id."""
+        """Start an empty conversation. Returns its id. The turns that `name` had so far move to an unnamed copy."""
         return self._continue_in(self._create(name, ()))
 
     def resume(self, session: str | None = None) -> str:
@@ -71,8 +71,7 @@ class Sessions:
         """Continue in a copy of a session, which stays as it is. Returns the copy's id."""
         with self._catalogue().store.reading():
             entry, turns = self._read(session)
-            copies = [StoredTurn(turn.run | {"copy_of": turn.recorded_as}, turn.messages) for turn in turns]
-            return self._continue_in(self._create(name, copies, f"fork of {entry.id}"))
+            return self._continue_in(self._copy(entry.id, turns, name))
 
     def delete(self, session: str) -> None:
         """Remove its text and recordings from the disk, for good. What it spent still counts."""
@@ -177,6 +176,11 @@ class Sessions:
     def exists(self, session: str) -> bool:
         return bool(self._catalogue().matching(session))
 
+    def is_in_use(self, name: str) -> bool:
+        """Whether a session of this name has turns."""
+        catalogue = self._catalogue()
+        return bool(stored_turns(catalogue.store, named_id(catalogue.project, name)))
+
     def save(self) -> None:
         """For front ends: note that the current conversation is one to list and to come back to."""
         conversation = self._hive.conversation
@@ -201,11 +205,23 @@ class Sessions:
     def _create(self, name: str | None, turns: Sequence[StoredTurn], origin: str | None = None) -> Conversation:
         catalogue = self._catalogue()
         if name is not None and catalogue.has_name(_checked(name)):
-            raise HiveError(f"There is a session {name!r} already. Resume it, or choose another name.")
+            self._vacate(named_id(catalogue.project, name))
         conversation = Conversation(named_id(catalogue.project, name) if name else new_id(), name)
         if name or turns:
             write_session(catalogue.store, catalogue.project, conversation, turns, origin)
         return conversation
+
+    def _copy(self, session_id: str, turns: Sequence[StoredTurn], name: str | None) -> Conversation:
+        copies = [StoredTurn(turn.run | {"copy_of": turn.recorded_as}, turn.messages) for turn in turns]
+        return self._create(name, copies, f"fork of {session_id}")
+
+    def _vacate(self, session_id: str) -> None:
+        """Run All gives the same name again. An id comes from the name, so it is the turns that have to move."""
+        store = self._catalogue().store
+        with store.reading():
+            turns, earlier = stored_turns(store, session_id), stored_conversation(store, session_id, None)
+        self._copy(session_id, turns, None)
+        self._record_deletions(earlier, dict.fromkeys(earlier.cells, datetime.now(UTC)))
 
     def _continue_in(self, conversation: Conversation) -> str:
         self.save()

@@ -95,15 +95,17 @@ class SessionMagics(Magics):
         sessions = self._hive.sessions
         match command:
             case "new":
+                moved = self._moving(*words)
                 sessions.new(*words)
-                return "Started a new session. Your variables are as they were."
+                return f"Started a new session. Your variables are as they were.{moved}"
             case "resume":
                 sessions.resume(*words)
                 return f"Resumed {self._described()}. Nothing was run, so no variable was recreated."
             case "fork":
                 names_the_copy = len(words) == 1 and not sessions.exists(words[0])
+                moved = self._moving(*words[1:])
                 sessions.fork(None, words[0]) if names_the_copy else sessions.fork(*words)
-                return f"Continuing in a copy: {self._described()}."
+                return f"Continuing in a copy: {self._described()}.{moved}"
             case "delete":
                 sessions.delete(words[0])
                 return f"Deleted {words[0]}. What it spent still counts in %hive_cost."
@@ -116,6 +118,11 @@ class SessionMagics(Magics):
             case _:
                 briefing = sessions.catchup(cell_id=self._request().get("cellId"))
                 return briefing or "There is no earlier session in this project to catch up on."
+
+    def _moving(self, name: str | None = None) -> str:
+        if not (name and self._hive.sessions.is_in_use(name)):
+            return ""
+        return f" The earlier turns of {name} are kept in an unnamed copy: see %hive_session list."
 
     def _export(self, path: str, session: str | None = None, *, memories: bool) -> str:
         target = self._hive.sessions.export(path, session, memories=memories, cells=self._cells)

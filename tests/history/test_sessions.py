@@ -43,7 +43,6 @@ def test_the_magic_reads_names_literally_and_explains_mistakes(kernel, server, l
         "delete": "`%hive_session delete SESSION`",
         "list --memories": "`%hive_session list [--all]`",
         "export a.md --memory": "Did you mean --memories?",
-        "new what-if": "already",
     }.items():
         error = kernel.run(f"%hive_session {line}").error
         assert message in error
@@ -51,6 +50,24 @@ def test_the_magic_reads_names_literally_and_explains_mistakes(kernel, server, l
     assert "cannot replay" not in kernel.must("%hive_session export a.json").text
     assert "catchup" in kernel.must("%hive_session --help").text
     assert "what-if (1 run" in kernel.must("%hive_status").text
+
+
+@pytest.mark.parametrize("where", [{"cellId": "ask"}, {}])
+def test_a_notebook_that_names_its_session_runs_again_for_free_and_loses_nothing(kernel, server, project, later, where):
+    server.script("Paris.", "Rome.")
+    assert "copy" not in kernel.must("%hive_session new trip").text
+    kernel.must("%hive France?", **where)
+    kernel.must("%hive Italy?")
+    with Kernel(project) as restarted:
+        restarted.must("%load_ext hive_nb")
+        assert "unnamed copy" in restarted.must("%hive_session new trip").text
+        assert "replayed" in restarted.must("%hive France?", **where).text
+    assert later.sessions.show("trip").answer.tolist() == ["Paris."]
+    listed = later.sessions.list()
+    [copy] = listed.id[listed.name.isna()]
+    assert later.sessions.show(copy).answer.tolist() == ["Paris.", "Rome."]
+    later.sessions.fork(copy, "trip")
+    assert later.sessions.show("trip").answer.tolist() == ["Paris.", "Rome."]
 
 
 def test_runs_that_stood_alone_are_listed_only_on_request(hive, server, ask):
