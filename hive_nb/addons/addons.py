@@ -127,7 +127,8 @@ class Addons:
         while unasked := [mounted for name, mounted in list(self._mounted.items()) if name not in asked]:
             asked[unasked[0].manifest.id] = _health(unasked[0])
         failed = [Health(name, "down", failure) for name, failure in list(self._failures.items())]
-        return [*(health for name, health in asked.items() if name in self._mounted), *failed]
+        used = [health for name, health in asked.items() if name in self._mounted and health.status != "unused"]
+        return [*used, *failed]
 
     def _settings(self) -> Mapping[str, Mapping[str, Any]]:
         try:

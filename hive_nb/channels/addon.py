@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 class _ChannelAddon:
     def initialize(self, host: AddonHost) -> None:
-        self._health = {"status": "ok", "details": "not set up"}
+        self._health = {"status": "unused"}
         if host.config.keys() - {"enabled"}:
             self._health = import_module(f"hive_nb.channels.{host.id}").mount(host)
 

@@ -28,7 +28,9 @@ class Report(pd.DataFrame):
     """A frame that shows its sentences whole."""
 
     def __repr__(self) -> str:
-        return "\n".join(f"{row.check:<14} {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in self.itertuples())
+        rows = list(self.itertuples())
+        width = max((len(str(row.check)) for row in rows), default=0)
+        return "\n".join(f"{row.check:<{width}}  {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in rows)
 
     def _repr_html_(self) -> str:
         return self.to_html(index=False, justify="left", border=0).replace("<td>", '<td style="text-align: left">')

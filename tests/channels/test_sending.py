@@ -111,6 +111,11 @@ def test_a_faulty_setting_is_named(server, addon, settings, expected):
     assert expected in health.details
 
 
+def test_the_status_has_rows_only_for_channels_that_were_set_up(server):
+    with Hive(addon_settings={"webhook": {"targets": [{"name": "ops", "url": server.url}]}}) as hive:
+        assert {"addon slack", "addon feishu", "addon webhook"} & set(hive.status().check) == {"addon webhook"}
+
+
 def test_unused_channels_and_schedules_load_next_to_nothing_and_add_one_line(server):
     server.script("Hello.")
     code = "import sys, hive_nb; assert hive_nb.Hive().dispatch('Hi').success; print(*sys.modules)"
