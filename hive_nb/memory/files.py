@@ -101,7 +101,10 @@ def _workbook(path: Path) -> Rows:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise HiveError(f"Cannot read {path.name} as a workbook: {one_line(str(error))}. Save it as CSV.") from None
     with_memories = [name for name, rows in sheets.items() if any(map(_is_header, rows[:_MOST_TITLE_ROWS]))]

@@ -104,7 +104,7 @@ def _workbook(path: Path, redact: Redactor) -> Iterator[str]:
     with open_regular(path) as file:
         book = CalamineWorkbook.from_filelike(file)
     for name in book.sheet_names[:SHEETS]:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.start is None:
             yield f"Sheet {name!r} is empty."
             continue

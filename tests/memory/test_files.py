@@ -111,6 +111,7 @@ def test_files_as_people_save_them(memory, project, content):
     assert memory.list()[["text", "importance"]].values.tolist() == [["a, b", 7]]
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning:hive_nb.memory.files")
 def test_a_workbook_is_read_and_secrets_are_left_out(memory):
     pd.DataFrame({"Text": ["kept", 42, "password: hunter22"], "Importance": 7}).to_excel("notes.xlsx", startrow=2)
     assert "row 6" in repr(memory.import_("notes.xlsx"))
