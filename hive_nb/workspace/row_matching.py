@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,13 +32,31 @@ def match_by_content(columns: Mapping[Any, tuple[Any, Any]]) -> ContentMatch | N
     codes = {key: _codes(was, now) for key, (was, now) in columns.items()}
     added = max(0, new_count - old_count)
     keys = [key for key, both in codes.items() if (~np.isin(both[old_count:], both[:old_count])).sum() <= added]
-    keys = keys or list(codes)
-    rows = np.zeros(old_count + new_count, np.int64)
-    for key in keys:
-        rows = pd.factorize(rows * (len(rows) + 1) + codes[key])[0]
+    match = _match_by(keys or list(codes), codes, old_count)
+    if (match.places < 0).sum() > added:
+        # Tidying "FRANCE" to "France" gains a column no value, yet it no longer says which row is which.
+        identifier = next((key for key in keys if pd.Index(codes[key][old_count:]).is_unique), None)
+        if identifier is not None:
+            return _match_by([identifier], codes, old_count)
+    return match
+
+
+def _match_by(keys: list[Any], codes: Mapping[Any, Any], old_count: int) -> ContentMatch:
+    rows = _combined(codes[key] for key in keys)
     old, new = rows[:old_count], rows[old_count:]
     places = _numbered(old, len(rows)).get_indexer(_numbered(new, len(rows)))
-    return ContentMatch(places, keys, len(keys) < len(codes) and not pd.Index(old).is_unique)
+    if len(keys) == len(codes) or pd.Index(old).is_unique:
+        return ContentMatch(places, keys, is_ambiguous=False)
+    whole = _combined(both[:old_count] for both in codes.values())
+    return ContentMatch(places, keys, is_ambiguous=len(pd.unique(whole)) > len(pd.unique(old)))
+
+
+def _combined(columns: Iterable[Any]) -> Any:
+    """Rows that agree in all these columns get equal numbers."""
+    rows, *others = columns
+    for codes in others:
+        rows = pd.factorize(rows * (codes.max(initial=0) + 1) + codes)[0]
+    return rows
 
 
 def _codes(was: Any, now: Any) -> Any:

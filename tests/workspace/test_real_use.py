@@ -108,6 +108,11 @@ ORDERS = pd.DataFrame({"id": [1, 2, 3, 4], "price": ["1", "2", "3", "n/a"], "cit
             "x = x[x.id != 2].assign(city='Z').reset_index(drop=True)",
             ["Rows are matched by 'id', 'price', not", "- 1 row removed: 1", "column 'city': 3 cells changed"],
         ),
+        (
+            pd.DataFrame({"id": [1, 2, 3, 1], "land": ["Peru", "PERU", "Chad", "Peru"]}),
+            "x = x.drop_duplicates().assign(land=lambda d: d.land.str.title()).reset_index(drop=True)",
+            ["by 'id', not by the index.\n- 1 row removed: 3\n", "column 'land': 1 cell changed"],
+        ),
         (ORDERS, "x = pd.concat([x, x[:1].assign(id=9)], ignore_index=True)", ["+ 1 row added: 4"]),
         (pd.concat([ORDERS] * 2), "x = x.drop_duplicates()", ["- 4 rows removed: 0, 1, 2, 3"]),
         (pl.DataFrame({"a": [1, 2], "b": [3, 4]}), "x = x[1:].with_columns(b=0)", ["row 0: 4 → 0"]),
