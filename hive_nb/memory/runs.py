@@ -79,7 +79,7 @@ class RunMemory:
         instead = "".join(f' It replaces "{one_line(old.text, 100)}".' for old in replaced)
         if supersedes and not replaced:
             instead = " It was meant to correct another, but replaced none: see %hive_memory list."
-        agent.notice(f'{verb}{scope}: "{note.text}".{instead} To forget it: %hive_memory delete {id}')
+        agent.notice(f'{verb}{scope}: "{note.text}"{instead} To forget it: %hive_memory delete {id}')
         return SAVED
 
     async def recall(self, agent: Agent, /, query: str) -> str:

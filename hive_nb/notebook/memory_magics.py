@@ -99,13 +99,13 @@ def _compress(memory: Any, undo: bool = False, **options: bool) -> Any:
         raise HiveError("--undo takes no other option.")
     rows = memory.undo_compress() if undo else memory.compress(**options)
     if undo:
-        print(f"The summary is gone, and these {len(rows)} are back.")
+        print("The summary is gone, and what it replaced is back.")
     elif rows.empty:
         print("No memory is old, unimportant and unused enough to compress.")
     elif options.get("dry_run"):
         print(f"These {len(rows)} would be summarised. Nothing was changed.")
     else:
-        print(f"Summarised these {len(rows)} as {rows.replaced_by[0]}. To bring them back: %hive_compress --undo")
+        print(f"Summarised as {rows.replaced_by[0]}. To bring back what it replaced: %hive_compress --undo")
     return rows
 
 
