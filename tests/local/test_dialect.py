@@ -176,7 +176,14 @@ def test_without_working_code_there_is_no_answer(local, replies, runs, reason):
 
 def test_a_format_that_the_user_gives_takes_the_place_of_the_sentence(local):
     assert local.ask("Rows? Use this format: rows=N", "print(len(sales))", "rows=3").text == "rows=3"
-    assert "Output:\n3\nNow answer in exactly the format" in local.prompts[1]
+    assert local.prompts[1].endswith("and nothing else:\nrows=N\n<assistant>")
+    assert local.ask("Rows? Reply like this: Total: <n> rows", "print(len(sales))", " 3 rows").text == "Total: 3 rows"
+    assert local.prompts[3].endswith("<assistant>Total:")
+
+
+def test_a_tiny_number_is_spelled_out_for_a_format_that_rounds_it(local):
+    assert local.ask("P? Answer as: p=<p>", "print(len(sales) / 1e16)", "0.00").text == "p=0.00"
+    assert "Output:\n0.000000 (3e-16)\n" in local.prompts[1]
 
 
 def test_broken_code_is_rewritten_before_anything_runs(local):

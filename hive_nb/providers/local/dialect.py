@@ -24,6 +24,7 @@ MOST_ATTEMPTS = 3
 _LONGEST_SENTENCE = 240
 _LONGEST_SHOWN = 4000
 _FENCE = "```"
+_OPENING = f"{_FENCE}python\n"
 _TOO_LONG = (
     f"The prompt is too long for the embedded model, which reads {CONTEXT_TOKENS:,} tokens. "
     "Shorten it, or set a key such as ANTHROPIC_API_KEY."
@@ -93,7 +94,7 @@ class Dialect:
         earlier_code += [attempt.code for attempt in self._current.attempts]
         corrections: list[str] = []
         for _ in range(2):
-            written = await self._complete(corrections, self._limit, f"{_FENCE}python\n", stop=[_FENCE])
+            written = await self._complete(corrections, self._limit, _OPENING, stop=[_FENCE])
             try:
                 if written.is_cut:
                     raise ValueError("the code is too long")
@@ -139,8 +140,9 @@ class Dialect:
             return self._say(output)
 
         # Not streamed: it may have to be withdrawn.
-        sentence = await self._complete([], min(self._limit, _LONGEST_SENTENCE), stop=[_FENCE])
-        text = sentence.text.strip()
+        start = wishes.first_label(self._question)  # Left to itself, it copies the output.
+        sentence = await self._complete([], min(self._limit, _LONGEST_SENTENCE), start, stop=[_FENCE])
+        text = (start + sentence.text).strip()
         evidence = "\n".join((attempt.output, attempt.code, self._question))
         if unsupported := unsupported_numbers(text, evidence):
             self._listener.notice(
@@ -148,7 +150,7 @@ class Dialect:
                 "The output is shown instead.",
                 "warning",
             )
-        if unsupported or not text or sentence.is_cut or text.endswith(":"):
+        if unsupported or text == start or sentence.is_cut or text.endswith(":"):
             return self._say(output)
         only_points_at_table = attempt.output.count("\n") > 1 and not re.search(r"\d", text)
         return self._say(f"{text}\n\n{output}" if only_points_at_table else text)
@@ -192,7 +194,7 @@ class Dialect:
         if wishes.follows_on(self._question):
             earlier = earlier[-1:]  # Given more, it follows on from the wrong one.
         for dropped in range(len(earlier) + 1):
-            spoken = prompt.turns(self._variables, earlier[dropped:], self._current, is_answer_due=not start)
+            spoken = prompt.turns(self._variables, earlier[dropped:], self._current, is_answer_due=start != _OPENING)
             spoken += corrections
             if in_words and self._python and self._variables:
                 spoken[-1] += f"\n{prompt.IN_WORDS}"

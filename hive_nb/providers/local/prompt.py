@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from hive_nb.providers.local import advice
 from hive_nb.providers.local.server import Chat
 from hive_nb.providers.local.transcript import Attempt, Exchange, is_table
-from hive_nb.providers.local.wishes import dictates_format, follows_on, requested_names
+from hive_nb.providers.local.wishes import dictated_format, follows_on, requested_names
 from hive_nb.text import clip, one_line
 
 LONGEST_OUTPUT = 600
 LONGEST_INSTRUCTIONS = 1000
 _VARIABLES_ROOM, _LONGEST_VARIABLE, _SAMPLE_ROWS = 1800, 2400, 2
 _FEWEST_EARLIER, _DROPPED_TOGETHER = 2, 4
+_TINY = re.compile(r"(?<![\w.])-?\d(?:\.\d+)?e-\d+\b")
 
 SYSTEM = (
     "You answer questions about pandas data that is already loaded. Never read files or make up data. "
@@ -28,10 +29,7 @@ SYSTEM_WITHOUT_DATA = (
 )
 IN_WORDS = "Answer briefly in words, without code."
 _IN_A_SENTENCE = "Now answer the question in one sentence, without code."
-_IN_FORMAT = (
-    "Now answer in exactly the format that the question gives, without code. "
-    "Keep its labels and punctuation, and replace each placeholder with its value."
-)
+_IN_FORMAT = "Now write the answer in this format, with each placeholder replaced by its value, and nothing else:"
 _EXAMPLE = (
     "pets: DataFrame, 4 rows × 2 columns\ncolumns: kind str, weight float64\ncat,4.5\ndog,20\n\n"
     "Question: What is the largest weight?",
@@ -120,7 +118,11 @@ def _fault(attempt: Attempt, variables: dict[str, list[str]]) -> str:
 
 def _result(attempt: Attempt, question: str) -> str:
     output = clip(attempt.output, LONGEST_OUTPUT) or " ".join(attempt.notes)
-    return f"Output:\n{output}\n{_IN_FORMAT if dictates_format(question) else _IN_A_SENTENCE}"
+    if not (wanted := clip(dictated_format(question), LONGEST_OUTPUT)):
+        return f"Output:\n{output}\n{_IN_A_SENTENCE}"
+    # Asked for two decimals, the model takes 1.07e-16 for 1.07.
+    output = _TINY.sub(lambda number: f"{float(number[0]):.6f} ({number[0]})", output)
+    return f"Output:\n{output}\n{_IN_FORMAT}\n{wanted}"
 
 
 def _inert(text: str) -> str:

@@ -32,9 +32,11 @@ _ALSO_ASKS = re.compile(
     r"\b(?:what|which|how|calculate|compute|determine|find|show|report|plot|answer)\b", re.IGNORECASE
 )
 _FORMAT = re.compile(
-    r"\bformat\s*:|\b(?:this|following) (?:format|form|template)\b|\b(?:answer|reply|respond) (?:as|like|in the form)",
-    re.IGNORECASE,
+    r"\b(?:(?:answer|reply|respond) (?:as|like)|(?:answer|output|this|following|in the) (?:format|form|template))"
+    r"(?: this| follows)?:\s*(\S.*)",
+    re.IGNORECASE | re.DOTALL,
 )
+_FIRST_LABEL = re.compile(r"([^\s\[<{]+) ?[\[<{]")
 _FOLLOWS_ON = re.compile(
     r"^(?:and|what about|how about|same)\b|\b(?:those|them|their|its)\b|(?<!is )(?<!are )(?<!were )\bthere\b",
     re.IGNORECASE,
@@ -83,9 +85,14 @@ def asks_for_change(question: str) -> bool:
     return bool(_CHANGES.search(question)) and not _ALSO_ASKS.search(question)
 
 
-def dictates_format(question: str) -> bool:
-    """Whether it says how the answer must be written, so that a sentence will not do."""
-    return bool(_FORMAT.search(question))
+def dictated_format(question: str) -> str:
+    """What follows words such as "reply in this format:". Then a sentence will not do."""
+    return found[1] if (found := _FORMAT.search(question)) else ""
+
+
+def first_label(question: str) -> str:
+    """How the answer must begin, if its format begins with a label and a placeholder, as "Total: <n>" does."""
+    return found[1] if (found := _FIRST_LABEL.match(dictated_format(question))) else ""
 
 
 def follows_on(question: str) -> bool:
