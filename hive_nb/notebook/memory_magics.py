@@ -121,7 +121,9 @@ def _parse(command: str, line: str) -> tuple[dict[str, Any], str]:
         if known[name] == "N" and not given.isdecimal():
             raise HiveError(f"{name} needs a whole number, not {given!r}.")
         setting = int(given) if known[name] == "N" else _unquoted(given) if known[name] else True
-        options[name[2:].replace("-", "_").replace("global", "global_")] = setting
+        if (key := name[2:].replace("-", "_").replace("global", "global_")) in options:
+            raise HiveError(f"{name} is given twice. Give it once, or write `-- ` before text that holds it.")
+        options[key] = setting
         line = (line[: found.start()] + line[found.end() :]).strip()
     if line.startswith("-- "):
         return options, line[3:]
