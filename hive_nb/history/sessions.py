@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from hive_nb.engine.conversation import Conversation
 from hive_nb.errors import HiveError
-from hive_nb.store.catalogue import CATCHUP, IMPORT_OF, Catalogue, Entry
-from hive_nb.store.recordings import Recordings, export_runs, forget_runs, import_runs
+from hive_nb.history.shared_takes import export_runs, import_runs
+from hive_nb.store.catalogue import CATCHUP, FORK_OF, IMPORT_OF, Catalogue, Entry
+from hive_nb.store.forgetting import forget_runs
+from hive_nb.store.recordings import Recordings
 from hive_nb.store.sessions import StoredTurn, named_id, new_id, stored_conversation, stored_turns, write_session
 from hive_nb.store.store import store_at
 
@@ -71,15 +73,16 @@ class Sessions:
         """Continue in a copy of a session, which stays as it is. Returns the copy's id."""
         with self._catalogue().store.reading():
             entry, turns = self._read(session)
-            return self._continue_in(self._copy(entry.id, turns, name))
+            return self._continue_in(self._create(name, _copies(turns), FORK_OF + entry.id))
 
     def delete(self, session: str) -> None:
         """Remove its text and recordings from the disk, for good. What it spent still counts."""
         catalogue = self._catalogue()
-        entry = catalogue.find(session)
-        home, run_ids = self._hive.configuration().home, catalogue.run_ids(entry.id)
-        brought = Recordings(home, catalogue.project).sources_of(run_ids) if catalogue.is_imported(entry.id) else ()
-        forget_runs(home, catalogue.project, [*run_ids, *catalogue.run_elsewhere(brought)])
+        with catalogue.store.reading():
+            entry = catalogue.find(session)
+            run_ids = catalogue.run_ids(entry.id)
+            brought = self._brought(entry.id, run_ids) if catalogue.import_behind(entry.id) else ()
+        forget_runs(self._hive.configuration().home, catalogue.project, [*run_ids, *brought])
         catalogue.erase(entry.id, run_ids)
         if entry.id == self._hive.conversation.id:
             self._hive.conversation = Conversation(new_id())
@@ -124,7 +127,7 @@ class Sessions:
         with catalogue.store.reading():
             entry, turns = self._read(session)
             # An imported session's recordings are all tied to its first turn.
-            is_imported = catalogue.is_imported(entry.id)
+            is_imported = bool(catalogue.import_behind(entry.id))
         turns = [turn for turn in turns if turn.run["role"] != CATCHUP]
         made = [] if is_imported else [turn.recorded_as for turn in turns if turn.run["status"] == "done"]
         recorded = Recordings(configuration.home, configuration.project).recorded(made)
@@ -211,17 +214,22 @@ class Sessions:
             write_session(catalogue.store, catalogue.project, conversation, turns, origin)
         return conversation
 
-    def _copy(self, session_id: str, turns: Sequence[StoredTurn], name: str | None) -> Conversation:
-        copies = [StoredTurn(turn.run | {"copy_of": turn.recorded_as}, turn.messages) for turn in turns]
-        return self._create(name, copies, f"fork of {session_id}")
-
     def _vacate(self, session_id: str) -> None:
         """Run All gives the same name again. An id comes from the name, so it is the turns that have to move."""
-        store = self._catalogue().store
+        catalogue = self._catalogue()
+        store = catalogue.store
         with store.reading():
             turns, earlier = stored_turns(store, session_id), stored_conversation(store, session_id, None)
-        self._copy(session_id, turns, None)
+            origin = catalogue.import_behind(session_id) or FORK_OF + session_id
+        self._create(None, _copies(turns), origin)
         self._record_deletions(earlier, dict.fromkeys(earlier.cells, datetime.now(UTC)))
+
+    def _brought(self, session_id: str, run_ids: Sequence[str]) -> Sequence[str]:
+        """The runs whose recordings came with an imported session, even if its turns have moved since."""
+        catalogue = self._catalogue()
+        recordings = Recordings(self._hive.configuration().home, catalogue.project)
+        originals = catalogue.originals_of(session_id)
+        return catalogue.run_elsewhere(recordings.sources_of([*run_ids, *originals]))
 
     def _continue_in(self, conversation: Conversation) -> str:
         self.save()
@@ -243,6 +251,10 @@ class Sessions:
     def _catalogue(self) -> Catalogue:
         configuration = self._hive.configuration()
         return Catalogue(store_at(configuration.db), configuration.project)
+
+
+def _copies(turns: Sequence[StoredTurn]) -> list[StoredTurn]:
+    return [StoredTurn(turn.run | {"copy_of": turn.recorded_as}, turn.messages) for turn in turns]
 
 
 def _checked(name: str) -> str:

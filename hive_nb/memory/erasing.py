@@ -13,7 +13,7 @@ from hive_nb.engine.messages import Message
 from hive_nb.errors import HiveError
 from hive_nb.memory.notes import Note
 from hive_nb.memory.shelf import REPLACING, Place, Shelf
-from hive_nb.store import recordings
+from hive_nb.store.forgetting import forget_text
 from hive_nb.store.memory_file import memory_file
 from hive_nb.store.sessions import as_message, message_row
 from hive_nb.store.store import store_at
@@ -44,7 +44,7 @@ def erase(hive: Hive, place: Place, ids: Sequence[str]) -> list[Note]:
     with store_at(place.database).rewriting() as connection:
         for note in doomed.values():
             _erase_from_tables(connection, note)
-            recordings.forget_text(hive.configuration().home, note.text, _eraser(note))
+            forget_text(hive.configuration().home, note.text, _eraser(note))
             _erase_from_conversation(hive, note)
         with place.shelf(write=True) as shelf:
             for id in doomed:

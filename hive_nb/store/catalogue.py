@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 CATCHUP, WRAP = "catchup", "wrap"
 """The roles of the runs that these commands leave."""
-IMPORT_OF = "import of "
+FORK_OF, IMPORT_OF = "fork of ", "import of "
 
 # A second run, or one from a cell, also shows that a session is more than a dispatch that stood alone.
 _SESSIONS = f"""
@@ -55,15 +55,19 @@ class Catalogue:
     def with_origin(self, origin: str) -> Entry | None:
         return next(iter(self._entries("SELECT id, name FROM sessions WHERE project = ? AND origin = ?", origin)), None)
 
-    def is_imported(self, session_id: str) -> bool:
-        query = "SELECT id, name FROM sessions WHERE project = ? AND id = ? AND starts_with(origin, ?)"
-        return bool(self._entries(query, session_id, IMPORT_OF))
+    def import_behind(self, session_id: str) -> str | None:
+        """Its origin, if that is an import."""
+        query = "SELECT origin FROM sessions WHERE id = ? AND starts_with(origin, ?)"
+        return next(iter(self._column(query, session_id, IMPORT_OF)), None)
+
+    def originals_of(self, session_id: str) -> list[str]:
+        """The runs that its turns are copies of."""
+        return self._column("SELECT copy_of FROM runs WHERE session_id = ? AND copy_of IS NOT NULL", session_id)
 
     def run_elsewhere(self, run_ids: Collection[str]) -> list[str]:
         """Those of these runs that did not take place in this project."""
         query = "SELECT unnest(?::VARCHAR[]) EXCEPT SELECT id FROM runs WHERE project = ?"
-        with self.store.reading() as connection:
-            return [run_id for (run_id,) in connection.execute(query, [[*run_ids], str(self.project)]).fetchall()]
+        return self._column(query, [*run_ids], str(self.project))
 
     def matching(self, word: str) -> list[Entry]:
         """By name, else by the start of an id."""
@@ -112,6 +116,10 @@ class Catalogue:
                 connection.execute(statement, [run_ids])
             for table, column in (("sessions", "id"), ("wraps", "session_id"), ("deleted_cells", "session_id")):
                 connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [session_id])
+
+    def _column(self, query: str, *parameters: object) -> list[str]:
+        with self.store.reading() as connection:
+            return [value for (value,) in connection.execute(query, parameters).fetchall()]
 
     def _entries(self, query: str, *parameters: object) -> list[Entry]:
         with self.store.reading() as connection:

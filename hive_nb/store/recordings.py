@@ -9,22 +9,18 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import xxhash
-from filelock import FileLock
 from typing_extensions import TypedDict
 
-from hive_nb.errors import HiveError
 from hive_nb.store.appending import append
-from hive_nb.text import one_line
 
 FORMAT = 1
-_RUN_ID = re.compile(rb'"run_id": ?"(\w+)"')
-_NAMES = re.compile(r"[0-9a-f]{32} (?:[0-9a-f]{32})? \w+")
+RUN_ID = re.compile(rb'"run_id": ?"(\w+)"')
 
 
 class RecordedToolCall(TypedDict):
@@ -126,7 +122,7 @@ class Recordings:
 
     def _index_everything(self, sought: Collection[str]) -> None:
         """For files that were copied in. A run with no take is listed with no cell, so that it is sought only once."""
-        found = ((file, id) for file in self.files() for data in _pieces(file) for id in _RUN_ID.findall(data))
+        found = ((file, id) for file in self.files() for data in pieces_of(file) for id in RUN_ID.findall(data))
         entries = {f"\n{id.decode()} {file.stem}" for file, id in found}
         with suppress(FileNotFoundError):
             entries -= {f"\n{line}" for line in (self._folder / "cells").read_text("utf-8", "replace").split("\n")}
@@ -182,84 +178,11 @@ class TakeIndex:
         return [take for _, take in filter(None, found) if take["item"] == item]
 
 
-def export_runs(home: Path, project: Path, run_ids: Collection[str], *, memories: bool) -> list[dict[str, Any]]:
-    """The takes that these runs made or used, without the user's approvals. What they remembered goes too."""
-    takes = Recordings(home, project).takes_behind(run_ids)
-    for take in takes:
-        take["approvals"] = []
-        for call in take["calls"]:
-            call["memories"] = {}
-            for tool_call in call["tool_calls"]:
-                if tool_call["name"] == "remember" and not memories:
-                    tool_call["arguments"] = {"text": "[a memory, left out]"}
-    return [dict(take) for take in sorted(takes, key=lambda take: take["recorded_at"])]
-
-
-def import_runs(home: Path, project: Path, entries: Any) -> int:
-    """Add someone else's takes, and return how many were new."""
-    import pydantic
-
-    try:
-        takes = pydantic.TypeAdapter(list[Take]).validate_python(entries, strict=True)
-    except pydantic.ValidationError as error:
-        raise HiveError(f"The recordings are damaged ({one_line(str(error))}). Export them again.") from None
-    if any(take["format"] > FORMAT for take in takes):
-        raise HiveError("The recordings were made by a newer hive-nb. Upgrade hive-nb.")
-    if not all(_NAMES.fullmatch(f"{take['cell']} {take['item']} {take['run_id']}") for take in takes):
-        raise HiveError("The recordings are damaged (a cell or run id is not valid). Export them again.")
-    recordings = Recordings(home, project)
-    known = {
-        (cell, take["item"], take["run_id"])
-        for cell in {take["cell"] for take in takes}
-        for take in recordings.takes(cell)
-    }
-    new = [take for take in takes if (take["cell"], take["item"], take["run_id"]) not in known]
-    for take in new:
-        take["approvals"], take["is_foreign"] = [], True
-    recordings.add(new)
-    return len(new)
-
-
-def forget_runs(home: Path, project: Path, run_ids: Collection[str]) -> None:
-    """Every file is read, since a deletion must not rest on the index being whole."""
-    gone = set(run_ids)
-    ids = {run_id.encode() for run_id in gone}
-    files = _holding(Recordings(home, project).files(), lambda data: not ids.isdisjoint(_RUN_ID.findall(data)))
-    _drop(home, files, lambda take: take["run_id"] in gone)
-
-
-def forget_text(home: Path, text: str, erased: Callable[[str], str]) -> None:
-    """Delete every take, in any project, in whose JSON `erased` finds that text to take out."""
-    words = re.findall(rb"[a-z0-9]+", text.encode(errors="replace").lower())  # JSON never spells these otherwise.
-    words.sort(key=len, reverse=True)
-    files = _holding(home.glob("recordings/*/*.jsonl"), lambda data: all(map(data.lower().__contains__, words)))
-    _drop(home, files, lambda take: erased(line := _line(take)) != line)
-
-
-def _holding(files: Iterable[Path], is_suspect: Callable[[bytes], bool]) -> list[Path]:
-    """A look at the bytes, which spares most files being locked and parsed."""
-    return [file for file in files if any(map(is_suspect, _pieces(file)))]
-
-
-def _pieces(file: Path) -> Iterator[bytes]:
+def pieces_of(file: Path) -> Iterator[bytes]:
     """Of whole lines."""
     with suppress(FileNotFoundError), file.open("rb") as opened:
         while data := opened.read(1 << 16) + opened.readline():
             yield data
-
-
-def _drop(home: Path, files: list[Path], is_unwanted: Callable[[Take], bool]) -> None:
-    for file in files:
-        with _lock(home):
-            if any(map(is_unwanted, _read(file))):
-                rest = file.with_suffix(".new")
-                with rest.open("w", encoding="utf-8", errors="replace") as kept:
-                    kept.writelines(_line(take) for take in _read(file) if not is_unwanted(take))
-                rest.replace(file)
-
-
-def _lock(home: Path) -> FileLock:
-    return FileLock(home / "recordings" / "lock", timeout=30, mode=0o600)
 
 
 def _line(take: Take) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hive_nb import Hive
-from hive_nb.store.recordings import export_runs, import_runs
+from hive_nb.history.shared_takes import export_runs, import_runs
 from tests.support.kernel import Kernel
 from tests.support.scripted import Say, delegate, fail, python, tool
 

@@ -221,3 +221,15 @@ def test_recordings_that_were_copied_in_without_their_index_are_exported_too(hiv
     assert json.loads(first)["recordings"]
     assert hive.sessions.unreplayable() == []
     assert index.exists()
+
+
+def test_an_import_whose_name_was_taken_over_is_still_deleted_with_its_recordings(hive, colleague, ask, tmp_path):
+    hive.sessions.new("trip")
+    ask("Capital?", "Lima.")
+    file = hive.sessions.export(tmp_path / "trip.json")
+    colleague.sessions.import_(file)
+    colleague.sessions.new("trip")
+    listed = colleague.sessions.list()
+    [copy] = listed.id[listed.name.isna()]
+    colleague.sessions.delete(copy)
+    assert [path.read_text() for path in colleague.configuration().home.rglob("*.jsonl")] == [""]

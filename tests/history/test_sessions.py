@@ -170,3 +170,14 @@ def test_a_stored_conversation_equals_the_live_one(hive, ask, steps):
     live = hive.conversation.turns
     hive.sessions.resume(session)
     assert hive.conversation.turns == live
+
+
+def test_deleting_takes_a_torn_recording_too_and_spares_the_cells_other_takes(hive, later, ask, on_disk, tmp_path):
+    ask("Capital?", "Lima, privately.")
+    [file] = (tmp_path / "hive-home").rglob("*.jsonl")
+    file.write_bytes(file.read_bytes()[:-5])
+    ask("Capital?", "Quito.", on=later)
+    hive.sessions.delete(hive.conversation.id)
+    assert on_disk("privately") == []
+    later.sessions.new()
+    assert later.dispatch("Capital?", follow_up=True, cell_id="a").replayed
