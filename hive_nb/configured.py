@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -14,11 +15,19 @@ from hive_nb.errors import HiveError
 from hive_nb.settings import Settings
 
 
+class _Overlay(threading.local):
+    """Each thread's own, so that a run which starts elsewhere meanwhile gets none of it."""
+
+    def __init__(self) -> None:
+        self.settings: Mapping[str, Any] = {}
+        self.environment: Mapping[str, str] = {}
+
+
 class Configured(Settings):
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self._explicit: set[str] = set()
-        self._overlay: tuple[Mapping[str, Any], Mapping[str, str]] = {}, {}
+        self._overlay = _Overlay()
         for name, value in settings.items():
             assign(self, name, value)
         # A fault in a file or the environment is reported by the first run.
@@ -40,18 +49,18 @@ class Configured(Settings):
         values = {name: getattr(self, name) for name in TRAITS}
         # A table that differs was edited in place.
         explicit = {n: v for n, v in values.items() if n in self._explicit or v != self._inherited[n]}
-        settings, environment = self._overlay
-        return Configuration({**explicit, **settings}, cwd, overrides, environment)
+        return Configuration({**explicit, **self._overlay.settings}, cwd, overrides, self._overlay.environment)
 
     @contextmanager
     def overlaid(self, settings: Mapping[str, Any], environment: Mapping[str, str]) -> Iterator[None]:
-        """For front ends: runs that start in this block have these settings and variables, and keep them."""
-        earlier = self._overlay
-        self._overlay = {**earlier[0], **settings}, {**earlier[1], **environment}
+        """For front ends: runs that this thread starts in the block have these settings and variables for good."""
+        overlay = self._overlay
+        earlier = overlay.settings, overlay.environment
+        overlay.settings, overlay.environment = {**overlay.settings, **settings}, {**overlay.environment, **environment}
         try:
             yield
         finally:
-            self._overlay = earlier
+            overlay.settings, overlay.environment = earlier
 
     def untrusted_files(self) -> dict[str, bytes]:
         """The project's configuration files that are not in force yet, by name."""

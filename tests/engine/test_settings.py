@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from hive_nb import Hive
@@ -86,3 +88,11 @@ def test_switching_provider_leaves_the_old_key_and_address_behind(hive, monkeypa
     assert (settings.api_key, settings.base_url) == ("", "")
     assert "deepseek" in hive.list_providers()["id"].tolist()
     assert len(hive.list_models("anthropic")) > 3
+
+
+def test_an_overlay_does_not_reach_what_another_thread_starts(project):
+    hive = Hive(budget=1)
+    with hive.overlaid({"budget": 50}, {"ONLY_HERE": "1"}), ThreadPoolExecutor() as pool:
+        inside, elsewhere = hive.configuration(), pool.submit(hive.configuration).result()
+    found = [(each.settings.budget, "ONLY_HERE" in each.environ) for each in (inside, elsewhere, hive.configuration())]
+    assert found == [(50, True), (1, False), (1, False)]
