@@ -18,8 +18,8 @@ class Listing:
 
     def __init__(self) -> None:
         self._rows = frames.listed([]).set_axis(pd.RangeIndex(0))
-        """By number, as they were at `_revision`."""
-        self._revision = 0
+        """By number, as they were after `_last_change`."""
+        self._last_change = 0, ""
 
     def table(self, shelf: Shelf, type: str | None, tags: Sequence[str], limit: int | None, all: bool) -> pd.DataFrame:
         ranked = np.array(shelf.strongest(type, tags, limit, all=all), [("number", np.int64), ("score", float)])
@@ -35,14 +35,14 @@ class Listing:
         return table
 
     def _forget_changed(self, shelf: Shelf) -> None:
-        [(revision,)] = shelf.connection.execute("SELECT max(revision) FROM changes")
-        if revision < self._revision:  # The file was restored from a backup.
-            self._rows = self._rows[:0]
+        execute, (revision, id) = shelf.connection.execute, self._last_change
+        if not execute("SELECT 1 FROM changes WHERE id = ? AND revision >= ?", [id, revision]).fetchall():
+            self._rows = self._rows[:0]  # The file was restored from a backup, and its numbers are used again.
         elif len(self._rows):
             query = "SELECT number FROM changes JOIN memories USING (id) WHERE revision > ?"
-            changed = self._rows.index.isin([number for (number,) in shelf.connection.execute(query, [self._revision])])
+            changed = self._rows.index.isin([number for (number,) in execute(query, [revision])])
             self._rows = self._rows[~changed] if changed.any() else self._rows
-        self._revision = revision
+        [self._last_change] = execute("SELECT revision, id FROM changes ORDER BY revision DESC LIMIT 1")
 
 
 @cache

@@ -110,13 +110,13 @@ class Shelf:
 
     def edges(self, touching: Collection[str] | None = None, type: str | None = None) -> list[Edge]:
         """Those with both ends in sight, so that one project's correction of a global memory stays its own."""
-        ends = "e.source IN (SELECT value FROM json_each(?4)) OR e.target IN (SELECT value FROM json_each(?4))"
-        among, ids = ("1", []) if touching is None else (ends, [json.dumps([*touching])])
+        ends = "e.source IN (SELECT value FROM json_each(:ids)) OR e.target IN (SELECT value FROM json_each(:ids))"
         found = self.connection.execute(
             "SELECT e.source, e.type, e.target FROM edges e CROSS JOIN memories s ON s.id = e.source "
-            "CROSS JOIN memories t ON t.id = e.target WHERE s.project IN (?1, ?2) AND t.project IN (?1, ?2) "
-            f"AND e.type = coalesce(?3, e.type) AND ({among}) ORDER BY e.created_at, e.rowid",
-            [*self.visible, type, *ids],
+            "CROSS JOIN memories t ON t.id = e.target WHERE s.project IN (:own, :all) AND t.project IN (:own, :all) "
+            f"AND e.type = coalesce(:type, e.type) AND ({1 if touching is None else ends}) "
+            "ORDER BY e.created_at, e.rowid",
+            {"own": self.project, "all": GLOBAL, "type": type, "ids": json.dumps([*(touching or ())])},
         )
         return list(map(Edge._make, found))
 

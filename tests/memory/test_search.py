@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 from datetime import timedelta
 from statistics import mean
@@ -269,3 +270,14 @@ def test_the_list_follows_every_change_since_it_was_last_shown(hive, memory):
     assert (memory.list(tags=["eu", "vat"]).id.tolist(), len(memory.list(tags=["va"]))) == ([low], 0)
     replaced = memory.list(all=True).set_index("id").loc[high]
     assert (replaced.text, replaced.replaced_by) == ("Weeks start on Monday.", newer)
+
+
+def test_the_list_follows_a_file_that_was_restored_and_then_added_to(memory, tmp_path):
+    memory.add("Kept")
+    file = tmp_path / "hive-home" / "hive.duckdb.memory"
+    backup = shutil.copy(file, tmp_path / "backup")
+    memory.add("Lost")
+    assert set(memory.list().text) == {"Kept", "Lost"}
+    backup.replace(file)
+    memory.add("Newer")
+    assert set(memory.list().text) == {"Kept", "Newer"}
