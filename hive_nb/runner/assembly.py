@@ -38,6 +38,7 @@ from hive_nb.threads import in_thread
 from hive_nb.tools.builtin import built_in_tools
 from hive_nb.tools.cells import CellLog
 from hive_nb.workspace.evidence import Evidence
+from hive_nb.workspace.names import misspelt_mention
 from hive_nb.workspace.undo import RunChanges
 
 LONGEST_PROMPT = 2_000_000
@@ -82,6 +83,8 @@ class Assembly:
         self.prompt = self.redact(prompt)
         if self.prompt != prompt:
             self.warn(f"Part of the prompt is a key or password, and was sent as {MASK}.")
+        if warning := misspelt_mention(self.prompt, self.draft.ledger.originals):
+            self.warn(warning)
 
         self.recordings = Recordings(configuration.home, configuration.project)
         self.cell = self._cell_key()

@@ -7,10 +7,15 @@ import builtins
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from types import CodeType
 from typing import Any
 
+from hive_nb.text import did_you_mean
+
 WORD = re.compile(r"[^\W\d]\w*")
+_MENTION = re.compile(r"\B@([^\W\d]\w{0,99})\b")
+_MOST_LOOKED_UP = 5
 _IPYTHONS = re.compile(r"In|Out|exit|quit|get_ipython|_+|_i+|_i?\d+|_[iod]h|_exit_code|__\w+__")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -36,6 +41,15 @@ def is_users(name: Any, value: Any) -> bool:
 def visible_names(namespace: Mapping[str, Any]) -> list[str]:
     """The names that a model is told of, sorted."""
     return sorted(name for name, value in dict(namespace).items() if is_users(name, value) and name[0] != "_")
+
+
+def misspelt_mention(prompt: str, namespace: Mapping[str, Any]) -> str | None:
+    """A warning of the first `@name` that is no variable, but is much like one."""
+    missing = (name for name in dict.fromkeys(_MENTION.findall(prompt)) if name not in namespace)
+    for name in islice(missing, _MOST_LOOKED_UP):
+        if suggestion := did_you_mean(name, visible_names(namespace)):
+            return f"There is no variable {name}.{suggestion}"
+    return None
 
 
 @dataclass

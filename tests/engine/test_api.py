@@ -187,3 +187,18 @@ def test_waiting_for_a_person_is_no_stall(hive, server):
     result = hive.dispatch("go", on_ask=lambda question: (time.sleep(1.2), question.options[1])[1])
     assert result.success
     assert server.last.results == ["2026"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "warnings"),
+    [
+        ("Join @nobody, @sale and @custmers", ["There is no variable sale. Did you mean sales?"]),
+        ("Join @sales and @customers for ann@sale.com and @nobody", []),
+    ],
+)
+def test_a_misspelt_mention_gets_one_warning_that_the_model_never_sees(hive, server, prompt, warnings):
+    server.script("Done.")
+    heard = hive.stream(prompt, variables={"sales": [1], "customers": [2]})
+    assert [(e.text, e.level) for e in heard if isinstance(e, events.Notice)] == [(w, "warning") for w in warnings]
+    assert server.last.prompt.endswith(prompt)
+    assert "Did you mean" not in str(server.last.messages)
