@@ -112,11 +112,6 @@ class Reading:
         with self.rows() as rows:
             return rows.several(graph.outlook(rows, rows.resolve(under)).critical_path)
 
-    def held_back_by(self, id: str) -> builtins.list[str]:
-        with self.rows() as rows:
-            task = rows.get(id)
-            return rows.holders(task.id) if task.is_held_back else []
-
     def events(self, id: str | None = None, *, limit: int = 0) -> builtins.list[Event]:
         """Who changed what, oldest first. A deleted task keeps its history."""
         with self.rows() as rows:
