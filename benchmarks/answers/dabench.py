@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-FIRST_TUNED_ON = {24, 26, 71, 72, 114, 243, 372, 425, 506, 507, 719, 737}
-"""Used for the embedded model's prompt before there was a split."""
+TUNED_ON = {24, 26, 28, 71, 72, 114, 243, 372, 425, 506, 507, 542, 719, 729, 736, 737, 743}
+"""Their transcripts shaped the embedded model's prompt, so they are never held out, whatever their draw."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Question:
 
     @property
     def split(self) -> str:
-        return "held-out" if self.draw < 0.5 and self.id not in FIRST_TUNED_ON else "tuning"
+        return "held-out" if self.draw < 0.5 and self.id not in TUNED_ON else "tuning"
 
 
 def questions(folder: Path) -> list[Question]:

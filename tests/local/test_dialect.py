@@ -93,7 +93,7 @@ def test_a_made_up_file_named_after_a_variable_is_that_variable(local):
 
 
 def test_a_made_up_file_of_other_things_is_not_the_one_table(local):
-    result = local.ask("How many shops?", *["shops = pd.read_csv('shops.csv')\nprint(len(shops))"] * 2)
+    result = local.ask("How many shops?", *["shops = pd.read_csv('shops.csv')\nprint(len(shops))"] * 3)
     assert "NameError" in result.error
 
 
@@ -129,7 +129,7 @@ def test_nan_is_worth_one_more_attempt(local):
     code = "print(sales.amount.to_numpy().min())"
     assert local.ask("Smallest?", code, "print(sales.amount.min())", "It is 10.").text == "It is 10."
     assert "The result is nan." in local.prompts[1]
-    assert local.ask("Smallest?", code, code, "It is missing.").text == "It is missing."
+    assert local.ask("Smallest?", code, code, code, "It is missing.").text == "It is missing."
     assert "Output:\nnan\nNow answer" in local.prompts[-1]
 
 
@@ -160,11 +160,13 @@ def test_a_slip_with_one_sure_cure_is_mended_before_the_code_runs(local, code, r
 @pytest.mark.parametrize(
     ("replies", "runs", "reason"),
     [
-        (["print(sales['amt'])", 'print(sales["amt"])  # fixed'], 1, "KeyError: 'amt'"),
+        (["print(sales['amt'])", 'print(sales["amt"])  # fixed', "print(sales['amt'])"], 1, "KeyError: 'amt'"),
         (["sales['a']", "sales['b']", "sales['c']"], 3, "KeyError: 'c'"),
         (["The total is 12, I think", "It is certainly 12"], 0, "SyntaxError"),
         ([f"print(1){CUT}", f"print(2){CUT}"], 0, "too long"),
         (["", "# nothing"], 0, "computes nothing"),
+        (["print('The total is 99')", "total = 99\nprint(round(total))"], 0, "made up"),
+        (["-" * 9000 + "1", "-" * 9000 + "2"], 0, "Error"),
     ],
 )
 def test_without_working_code_there_is_no_answer(local, replies, runs, reason):
@@ -195,8 +197,14 @@ def test_code_that_prints_nothing_shows_its_results(local):
     assert outputs(local.ask("Lowest and count?", code, "10 and 2.")) == ["low: 10.0\ncount: 2"]
 
 
+def test_a_made_up_value_or_repeated_code_is_asked_for_again(local):
+    assert outputs(local.ask("Rows?", "print('There are 99')", "print(len(sales))", "Three.")) == ["3"]
+    assert "Compute them from sales" in local.prompts[1]
+    assert outputs(local.ask("Rows?", "sales['n']", "sales['n']", "print(len(sales))", "Three."))[-1] == "3"
+
+
 def test_values_typed_into_the_code_are_flagged(local):
-    local.ask("Total?", "print(99)", "It is 99.")
+    local.ask("Total?", "print(sum([90, 9]))", "It is 99.")
     assert local.warnings == ["The code used none of your variables."]
 
 

@@ -21,6 +21,8 @@ _CURES = (
     (r"use \.dt accessor", "Convert the column with pd.to_datetime first."),
     (r"Expected (?:2D array|a 2-dimensional)", "Select the features with double brackets, as in X = data[['a']]."),
     (r"argument 'squared'", "Use np.sqrt(mean_squared_error(...))."),
+    (r"\w+Result\b", "A SciPy test takes whole columns, and its result has .statistic and .pvalue."),
+    (r"Read-only file system|Permission denied", "Save no file. Remove that line, and print the results."),
     (r"No module named", "That library is not installed. Use pandas, numpy, scipy or sklearn."),
 )
 

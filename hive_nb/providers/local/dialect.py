@@ -21,6 +21,8 @@ from hive_nb.text import clip, one_line
 
 LONGEST_REPLY = 700
 MOST_ATTEMPTS = 3
+_LESS_GREEDY = {"temperature": 0.6, "seed": 1}
+"""For when it repeats code that failed, which it would go on doing."""
 _LONGEST_SENTENCE = 240
 _LONGEST_SHOWN = 4000
 _FENCE = "```"
@@ -93,21 +95,23 @@ class Dialect:
         earlier_code = [attempt.code for exchange in self._earlier for attempt in exchange.successes]
         earlier_code += [attempt.code for attempt in self._current.attempts]
         corrections: list[str] = []
+        sampling: dict[str, Any] = {}
         for _ in range(2):
-            written = await self._complete(corrections, self._limit, _OPENING, stop=[_FENCE])
+            written = await self._complete(corrections, self._limit, _OPENING, stop=[_FENCE], **sampling)
             try:
                 if written.is_cut:
                     raise ValueError("the code is too long")
                 code = mending.mended(written.text, self._question, self._variables, earlier_code)
-            except (SyntaxError, ValueError, RecursionError) as error:
+            except mending.UNREADABLE as error:
                 problem = f"{type(error).__name__}: {error}"
                 corrections += [prompt.fenced(clip(written.text.strip(), 300)), prompt.fix_request(problem)]
                 continue
             keep = self._to_keep(code)
             code = code if keep else mending.with_echo(code)
-            for attempt in self._current.attempts:
-                if mending.is_same(code, attempt.code):
-                    raise _NoWorkingCodeError(_reason(attempt))
+            if tried := [attempt for attempt in self._current.attempts if mending.is_same(code, attempt.code)]:
+                problem, sampling = _reason(tried[0]), _LESS_GREEDY
+                corrections += [prompt.fenced(clip(code, 300)), prompt.ANOTHER_WAY]
+                continue
             arguments: dict[str, Any] = {"code": code, "keep": keep} if keep else {"code": code}
             call = ToolCall(f"local_{os.urandom(6).hex()}", "python", arguments)
             return Message("assistant", tool_calls=(call,))

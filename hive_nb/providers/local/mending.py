@@ -12,22 +12,34 @@ from hive_nb.providers.local import slips
 from hive_nb.providers.local.transcript import columns
 from hive_nb.providers.local.wishes import requested_names
 
+UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+"""What `ast` raises for broken code, or for code nested too deeply."""
 _ANY_FILE = re.compile(r"(?:your_)?(?:data(?:set)?|df|file)")
 _MAKES_DATA = re.compile(r"read_\w+|DataFrame|load_\w+")
 
 
 def mended(code: str, question: str, variables: dict[str, list[str]], earlier: Sequence[str]) -> str:
-    """`code`, working on the user's data. Raises `SyntaxError` or `ValueError`."""
+    """`code`, working on the user's data. Raises one of `UNREADABLE`."""
     statements = list(_on_loaded_data(ast.parse(code).body, question, variables))
     if not statements:
         raise ValueError("the code computes nothing from the loaded data")
     statements = _definitions(statements, variables, earlier) + statements
+    if variables and not requested_names(question) and _only_recites(statements, variables):
+        raise ValueError(f"the values are made up. Compute them from {', '.join(list(variables)[:3])}")
     statements = slips.imports(_names(statements, ast.Load) - _bound(statements) - variables.keys()) + statements
     # Where the description leaves columns out, the one that the code names may be among them.
     whole = {name: columns(lines) for name, lines in variables.items() if "left out)" not in "".join(lines[:2])}
     slips.respell_columns(statements, whole)
     rewritten = "\n".join(map(ast.unparse, statements))
     return code.strip() if is_same(code, rewritten) else rewritten
+
+
+def _only_recites(statements: Sequence[ast.stmt], variables: Collection[str]) -> bool:
+    """As `print("The mean is 2.45")` does, whose output would pass for a result."""
+    nodes = list(_nodes(statements))
+    unbound = _names(statements, ast.Load) - (_names(statements, ast.Store) - set(variables)) - {"print", "round"}
+    computes = unbound or any(isinstance(node, ast.BinOp | ast.Compare | ast.Attribute) for node in nodes)
+    return not computes and any(isinstance(node, ast.Constant) and re.search(r"\d", str(node.value)) for node in nodes)
 
 
 def names_used(code: str) -> set[str]:
@@ -95,7 +107,7 @@ def with_echo(code: str) -> str:
 
 
 def _parsed(code: str) -> list[ast.stmt]:
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+    with contextlib.suppress(*UNREADABLE):
         return ast.parse(code).body
     return []
 
@@ -110,7 +122,9 @@ def _names(statements: Sequence[ast.AST], use: type[ast.expr_context]) -> set[st
 
 def _free(statement: ast.stmt) -> set[str]:
     """The names that must exist before the statement runs."""
-    own = [node.target for node in ast.walk(statement) if isinstance(node, ast.For | ast.comprehension)]
+    own: list[ast.AST] = [node.target for node in ast.walk(statement) if isinstance(node, ast.For | ast.comprehension)]
+    if isinstance(statement, ast.If):
+        own += statement.body
     arguments = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
     return _names([statement], ast.Load) - _names(own, ast.Store) - arguments
 

@@ -12,7 +12,7 @@ _WRITTEN = re.compile(
     r"\s?(?P<unit>%|percent|thousand|million|billion)?",
     re.IGNORECASE,
 )
-_LIST_NUMBER = re.compile(r"^\s*\d+[.)]\s", re.MULTILINE)
+_LIST_NUMBER = re.compile(r"^[ \t]*\d+[.)]\s", re.MULTILINE)
 _UNITS = {"%": -2, "percent": -2, "thousand": 3, "million": 6, "billion": 9}
 
 

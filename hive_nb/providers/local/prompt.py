@@ -28,6 +28,7 @@ SYSTEM_WITHOUT_DATA = (
     "for a question about their data, ask them to load it into a DataFrame first. Answer briefly."
 )
 IN_WORDS = "Answer briefly in words, without code."
+ANOTHER_WAY = "That is the code that failed. Solve it in a different way, one step a line."
 _IN_A_SENTENCE = "Now answer the question in one sentence, without code."
 _IN_FORMAT = "Now write the answer in this format, with each placeholder replaced by its value, and nothing else:"
 _EXAMPLE = (
