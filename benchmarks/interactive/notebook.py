@@ -40,8 +40,8 @@ MEMORIES = [
     ("%hive_memory graph {one}", "refines", f"{MEMORY}; hive.memory.link(one, 'refines', two)"),
     ("%hive_memory graph", "refines"),
     ("%hive_compress --dry-run", "would be summarised"),
-    ("%hive_compress", "Summarised these", "if globals().pop('due', 0): hive.memory.undo_compress()\ndue = 1"),
-    ("%hive_compress --undo", "are back", "if not globals().pop('due', 0): hive.memory.compress()"),
+    ("%hive_compress", "Summarised as", "if globals().pop('due', 0): hive.memory.undo_compress()\ndue = 1"),
+    ("%hive_compress --undo", "is back", "if not globals().pop('due', 0): hive.memory.compress()"),
     ("%hive_memory import ../new.csv", "1", "open('../new.csv', 'w').write('text\\nImported as {n}.')"),
     ("%hive_memory export ../memories.jsonl", "Exported"),
     ("%hive_memory semantic off", "is off"),
@@ -201,7 +201,7 @@ class Notebook:
         self._time_request("new_session", "None")
         self._time_request("resume_session", "None", session="topic-2")
         self._time_request("fork_session", "None", session="topic-2")
-        self._time_request("open_chat", "None", name="topic-4")
+        self._time_request("open_chat", "None", name="topic-6")
         self._time_request("memories", rows, search="")
         self._time_request("memories", rows, search="revenue")
         self._time_request("add_memory", "None", **wording)

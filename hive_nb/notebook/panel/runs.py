@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hive_nb.views.state import RunState
 
 REFRESH_SECONDS = 0.25
+_GLANCE_SECONDS = 0.025  # An answer need not wait for the next refresh.
 MOST_KEPT = 50
 
 
@@ -75,7 +76,10 @@ class Runs:
 
     def _tick(self) -> None:
         while True:
-            time.sleep(REFRESH_SECONDS)
+            due = time.monotonic() + REFRESH_SECONDS
+            time.sleep(_GLANCE_SECONDS)
+            while time.monotonic() < due and not any(live.is_over for live in list(self._live.values())):
+                time.sleep(_GLANCE_SECONDS)
             with self._lock:
                 self._is_ticking = False
                 self._send()
