@@ -201,7 +201,7 @@ class Notebook:
         self._time_request("new_session", "None")
         self._time_request("resume_session", "None", session="topic-2")
         self._time_request("fork_session", "None", session="topic-2")
-        self._time_request("open_chat", "None", name="topic-6")
+        self._time_request("open_chat", "None", name="topic-0")
         self._time_request("memories", rows, search="")
         self._time_request("memories", rows, search="revenue")
         self._time_request("add_memory", "None", **wording)
