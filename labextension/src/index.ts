@@ -9,8 +9,12 @@ import { promptHighlighting } from "./highlight";
 import { Model, type Tab } from "./model";
 import { SidePanel } from "./panel";
 import { spendItem } from "./spend";
-import style from "./style.css";
+import frameStyle from "./style/frame.css";
+import outsideStyle from "./style/outside.css";
+import recordsStyle from "./style/records.css";
+import runsStyle from "./style/runs.css";
 
+const style = [frameStyle, runsStyle, recordsStyle, outsideStyle].join("\n");
 document.head.append(Object.assign(document.createElement("style"), { textContent: style }));
 
 const panel: JupyterFrontEndPlugin<void> = {
