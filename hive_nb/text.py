@@ -32,6 +32,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return "".join(f" Did you mean {match}?" for match in get_close_matches(word, list(known), n=1))
 
 
+def as_typed(text: str) -> str:
+    """Command-line text, with UTF-8 that was typed under an ASCII locale put right."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def printable(text: str) -> str:
     """With control characters spelled out, so that text cannot redraw a terminal or reorder what is approved."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

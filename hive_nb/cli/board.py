@@ -8,7 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from hive_nb.text import printable
+from hive_nb.text import as_typed, printable
 
 if TYPE_CHECKING:
     from hive_nb.board.board import Board
@@ -24,7 +24,7 @@ def board(hive: Hive, words: list[str]) -> int:
     from hive_nb.board import commands
     from hive_nb.board.board import board_of, outside_actor
 
-    line = [word.encode(errors="surrogateescape").decode(errors="replace") for word in words]
+    line = [as_typed(word) for word in words]
     general, line = _parser().parse_known_args(line)
     name, *line = line or ["overview"]
     if name in ("help", "--help", "-h"):

@@ -19,7 +19,7 @@ from hive_nb.errors import HiveError
 from hive_nb.hive import Hive
 from hive_nb.project import SWARM_KEY
 from hive_nb.redaction import MASK, Redactor
-from hive_nb.text import printable
+from hive_nb.text import as_typed, printable
 from hive_nb.views.flags import FLAGS
 
 INTERRUPTED = 130
@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
 def run(hive: Hive, prompt: list[str], as_json: bool, quiet: bool, **options: Any) -> int:
     """Run a task. The answer goes to standard output, and progress to standard error."""
     text = " ".join(prompt) if prompt or sys.stdin.isatty() else sys.stdin.read()
-    text = text.encode(errors="surrogateescape").decode(errors="replace")  # UTF-8 typed under an ASCII locale.
+    text = as_typed(text)
     return show_run(partial(hive.dispatch, text, **options), as_json, quiet)
 
 

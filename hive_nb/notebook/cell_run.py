@@ -47,7 +47,7 @@ def run_in_cell(
                 job = hive.start(prompt, **options)
         except KeyboardInterrupt:
             raise HiveError("Stopped.") from None
-        if job.finished.is_set() and not job.result.duration:
+        if job.was_refused:
             raise HiveError(job.result.error)
         try:
             with job.stopped_by_interrupts():

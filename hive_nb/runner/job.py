@@ -71,6 +71,11 @@ class Job:
         if self.is_stopping:
             react()
 
+    @property
+    def was_refused(self) -> bool:
+        """The request was wrong, so nothing ran. `result.error` says why."""
+        return self.finished.is_set() and not self.result.duration
+
     def is_waiting_for(self, question_id: int) -> bool:
         return question_id in self._open_questions
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from hive_nb.errors import HiveError
 from hive_nb.redaction import Secret
-from hive_nb.text import did_you_mean, one_line
+from hive_nb.text import as_typed, did_you_mean, one_line
 from hive_nb.views.flags import amount
 
 COMMANDS = {
@@ -105,8 +105,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(words: Sequence[str], goal: str = "") -> Request:
     """What follows `--`, and `goal`, are the goal whatever they look like."""
-    # UTF-8 typed under an ASCII locale.
-    words = [word.encode(errors="surrogateescape").decode(errors="replace") for word in words]
+    words = [as_typed(word) for word in words]
     end = words.index("--") if "--" in words else len(words)
     found, rest = _parser().parse_known_args(words[:end])
     values: dict[str, Any] = vars(found)

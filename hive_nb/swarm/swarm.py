@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hive_nb.board import reports
-from hive_nb.board.board import Board
+from hive_nb.board.board import board_of
 from hive_nb.coding_clis.launch import CliLaunch
 from hive_nb.engine.agent import Agent
 from hive_nb.engine.roles import NO_MODEL, Role
@@ -31,11 +31,9 @@ if TYPE_CHECKING:
 
 
 class Swarm:
-    branch = BRANCH
-
     def __init__(self, hive: Hive, plan: Plan, *, lease: float = LEASE_SECONDS) -> None:
         self._hive, self.plan, self._configuration = hive, plan, hive.configuration()
-        self.board = Board(self._configuration.db, str(self._configuration.project))
+        self.board = board_of(self._configuration)
         folder, bees = folder_for(self._configuration.home, plan.root), tuple(bee.name for bee in plan.bees)
         self._colony = Colony(self.board, plan.root, folder, bees, lease=lease)
 

@@ -70,7 +70,7 @@ class Chat:
         self._refuse_if_busy()
         session = self._session or f"Chat {datetime.now():%Y-%m-%d %H:%M:%S.%f}"[:-3]
         job, state = self._hive.start(prompt, session=session, **options), RunState()
-        if job.finished.is_set() and not job.result.duration:
+        if job.was_refused:
             raise HiveError(job.result.error)
         self._session = session
         self._runs.add(job, state, conclude, origin="chat", **details)
