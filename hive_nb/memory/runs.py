@@ -5,14 +5,13 @@ from __future__ import annotations
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from anyio import CapacityLimiter, to_thread
-
 from hive_nb.addons.run_setup import Briefing, RunSetup
 from hive_nb.engine.tools import parameters
 from hive_nb.memory.memory import Memory, place_of
 from hive_nb.memory.notes import GLOBAL, TYPES, Note, new_note
 from hive_nb.store.schema import memory_path
 from hive_nb.text import counted, one_line
+from hive_nb.threads import Batches, in_thread
 
 if TYPE_CHECKING:
     from hive_nb.addons.host import AddonHost
@@ -36,8 +35,6 @@ _REMEMBER_PARAMETERS = parameters(
     },
 )
 _RECALL = "Search what was remembered in earlier notebooks. What matches your task is shown to you already."
-_SEARCHES_AT_ONCE = 16  # They share one connection. Fewer delay a large team's start, and more only add threads.
-_in_thread = partial(to_thread.run_sync, abandon_on_cancel=True)
 
 
 class RunMemory:
@@ -45,7 +42,7 @@ class RunMemory:
         self._hooks, self._memory, self._setup = host.hive.hooks, memory, setup
         self._given: dict[str, Note] = {}
         self._hook_id = ""
-        self._searching = CapacityLimiter(_SEARCHES_AT_ONCE)
+        self._searches = Batches()
 
     @cached_property
     def _place(self) -> Place:
@@ -73,7 +70,7 @@ class RunMemory:
                 corrected = supersedes if shelf.find(supersedes) else None
                 return search.learn(shelf, note._replace(session_id=setup.session_id, run_id=setup.run_id), corrected)
 
-        id, is_new, replaced = await _in_thread(save)
+        id, is_new, replaced = await in_thread(save)
         verb = "Remembered" if is_new else "Already remembered"
         scope = " for all projects" if is_global else " for this project only" if wants_global else ""
         instead = "".join(f' It replaces "{one_line(old.text, 100)}".' for old in replaced)
@@ -98,8 +95,7 @@ class RunMemory:
             return Briefing("")
         from hive_nb.memory import briefing
 
-        compose = partial(briefing.compose, self._memory.finder, self._place, text, is_asked_for)
-        given, notes = await _in_thread(compose, limiter=self._searching)
+        given, notes = await self._searches.call(briefing.compose, self._memory.finder, self._place, text, is_asked_for)
         if fresh := [note for note in notes if note.id not in self._given]:
             listed = "; ".join(f'"{one_line(note.text, 100)}" ({note.id})' for note in fresh)
             agent.notice(f"Recalled {counted(len(fresh), 'note')} from memory: {listed}")
@@ -120,4 +116,4 @@ class RunMemory:
                     shelf.reinforce(used)
 
         if event.success and not event.result.replayed:
-            await _in_thread(count_uses)
+            await in_thread(count_uses)

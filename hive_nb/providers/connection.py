@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,8 @@ from hive_nb.engine.model import ModelError, Reply
 from hive_nb.providers.endpoint import Endpoint, shown
 from hive_nb.providers.failures import Complaint, address_advice, explain_connection
 from hive_nb.providers.http import proxy_for
-from hive_nb.providers.link import NETWORK_ERRORS, Link, content_of, headers_of
+from hive_nb.providers.link import Link
+from hive_nb.providers.response import Response
 from hive_nb.providers.sse import MAX_EVENT_BYTES, EventParser, EventTooLarge
 from hive_nb.providers.wire.reply import Reader
 from hive_nb.providers.wire.request import Wire
@@ -24,20 +25,6 @@ MAX_REPLY_BYTES = 128 * 2**20  # Three times a reply of 128,000 tokens, each in 
 _MAX_ERROR_BYTES = 64 * 2**10
 _CLOSING_SECONDS = 0.25
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
-
-
-class _Body:
-    """Is read only once the connection stands, which tells a request that left from one that did not."""
-
-    def __init__(self, content: bytes, on_sent: Callable[[], None]) -> None:
-        self._content = content
-        self._on_sent = on_sent
-        self.was_sent = False
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        self.was_sent = True
-        self._on_sent()
-        yield self._content
 
 
 class Connection:
@@ -60,16 +47,21 @@ class Connection:
 
     async def exchange(self, content: bytes, reader: Reader) -> Reply:
         """A whole reply, or `Complaint` or `ModelError`."""
-        body = _Body(content, reader.listener.sent)
+        was_sent = False
+
+        def on_sent() -> None:
+            nonlocal was_sent
+            was_sent = True
+            reader.listener.sent()
+
         try:
-            async with self._link.post(body, len(content)) as response:
-                headers = headers_of(response)
-                kind, chunks = headers.get("content-type", ""), content_of(response, headers)
+            async with self._link.post(content, on_sent) as response:
+                kind = response.headers.get("content-type", "")
                 if response.status != 200 or "json" in kind or "html" in kind:
-                    raise await self._refusal(response.status, headers, chunks)
-                await self._read(chunks, reader)
-        except NETWORK_ERRORS as error:
-            if not body.was_sent:
+                    raise await self._refusal(response)
+                await self._read(response, reader)
+        except OSError as error:
+            if not was_sent:
                 proxy = proxy_for(self.url, self._environ)
                 raise explain_connection(error, self.url, proxy, self._redact) from None
         if not reader.is_whole:
@@ -82,8 +74,8 @@ class Connection:
     def close(self) -> None:
         self._link.close()
 
-    async def _read(self, chunks: AsyncIterator[bytes], reader: Reader) -> None:
-        parser, size = EventParser(), 0
+    async def _read(self, response: Response, reader: Reader) -> None:
+        parser, size, chunks = EventParser(), 0, response.content()
         try:
             async for chunk in chunks:
                 size += len(chunk)
@@ -91,7 +83,7 @@ class Connection:
                     raise self._broken(f"sent a reply of over {MAX_REPLY_BYTES >> 20} MB. Check it", reader)
                 for data in parser.feed(chunk):
                     reader.feed(data)
-                if reader.has_ended:
+                if reader.has_ended and not response.is_whole:
                     # Reading to the end lets the connection be used again.
                     with anyio.move_on_after(_CLOSING_SECONDS):
                         async for _ in chunks:
@@ -105,20 +97,20 @@ class Connection:
         except _WRONG_SHAPE:
             raise self._unreadable(reader) from None
 
-    async def _refusal(self, status: int, headers: Mapping[str, str], chunks: AsyncIterator[bytes]) -> Exception:
+    async def _refusal(self, response: Response) -> Exception:
         content = bytearray()
         try:
-            async for chunk in chunks:
+            async for chunk in response.content():
                 content += chunk
                 if len(content) > _MAX_ERROR_BYTES:
                     break
-        except NETWORK_ERRORS:
+        except OSError:
             pass  # The status says enough.
         body: Any = content[:_MAX_ERROR_BYTES].decode("utf-8", "replace")
         with suppress(ValueError, RecursionError):
             body = json.loads(body)
-        if status != 200 or (isinstance(body, dict) and body.get("error")):
-            return Complaint(body, status, headers)
+        if response.status != 200 or (isinstance(body, dict) and body.get("error")):
+            return Complaint(body, response.status, response.headers)
         return ModelError(
             f"{shown(self.url)} did not answer with a stream of events. {address_advice(self._endpoint)}",
             billed=isinstance(body, dict),

@@ -100,15 +100,9 @@ def _trusting(files: tuple[tuple[str, str], ...], folder: str) -> ssl.SSLContext
 
 
 @cache
-def import_httpcore() -> None:
-    """Without HTTP/2, which is slow to import where its package exists. It still loads when a client asks for it."""
-    _import_without("httpcore", "httpcore._sync.http2", "httpcore._async.http2")
-
-
-@cache
 def import_httpx() -> None:
-    """Without its command line, which triples the time where its packages exist. It still loads when it is called."""
-    import_httpcore()
+    """Without HTTP/2 and its command line, which are slow where their packages exist. Both still load when used."""
+    _import_without("httpcore", "httpcore._sync.http2", "httpcore._async.http2")
     if _import_without("httpx", "httpx._main"):
         vars(sys.modules["httpx"])["main"] = lambda *args, **named: import_module("httpx._main").main(*args, **named)
 

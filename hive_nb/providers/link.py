@@ -1,101 +1,65 @@
-"""One agent's HTTP connection, straight on httpcore: httpx's layers and a pool would cost more than the request."""
+"""One agent's HTTP connection. docs/architecture.md says why it is not httpx's."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from functools import lru_cache
-from urllib.parse import quote, unquote, urlsplit
+from time import monotonic
 
-import httpcore
+import anyio
 
-from hive_nb.providers.http import CONNECT_SECONDS, import_httpx, proxy_for, proxy_mistakes, tls_context
-from hive_nb.providers.sockets import Network
+from hive_nb.providers.address import address_of, head_of
+from hive_nb.providers.http import proxy_for, tls_context
+from hive_nb.providers.proxies import Proxy
+from hive_nb.providers.response import Response
+from hive_nb.providers.sockets import Socket
 
-NETWORK_ERRORS = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError)
 _IDLE_SECONDS = 5.0
-_TIMEOUTS = {"timeout": {"connect": CONNECT_SECONDS}}
 
 
 class Link:
     """Posts to one address, one request at a time, and follows no redirect. A bad address raises ValueError."""
 
     def __init__(self, url: str, headers: Mapping[str, str], environ: Mapping[str, str]) -> None:
-        self._url, host = _parsed(url)
-        self._headers = [(b"host", host), *((name.encode(), value.encode()) for name, value in headers.items())]
-        self._network = Network()
-        self._connection: httpcore.AsyncConnectionInterface | None = None
-        with proxy_mistakes():
-            self._maker = httpcore.AsyncConnectionPool(
-                ssl_context=tls_context(url, environ),
-                proxy=_proxy(proxy_for(url, environ), environ),
-                keepalive_expiry=_IDLE_SECONDS,
-                network_backend=self._network,
-            )
+        self._address = address = address_of(url)
+        self._tls = tls_context("https:", environ) if address.scheme == "https" else None
+        self._proxy = Proxy(proxy, address, environ) if (proxy := proxy_for(url, environ)) else None
+        target, headers = address.target, {"host": address.authority, **headers}
+        if self._proxy and self._proxy.forwards:
+            target, headers = f"http://{address.authority}{target}", headers | self._proxy.headers
+        self._head = head_of(f"POST {target}", headers)
+        self._socket = Socket()
+        self._usable_until = 0.0
 
     @asynccontextmanager
-    async def post(self, body: AsyncIterable[bytes], length: int) -> AsyncIterator[httpcore.Response]:
-        """The connection is kept if the block reads the response to its end and raises nothing."""
-        if not (self._connection and self._connection.is_available()) or self._connection.has_expired():
-            with proxy_mistakes():
-                self._connection = self._maker.create_connection(self._url.origin)
-        headers = [*self._headers, (b"content-length", b"%d" % length)]
-        request = httpcore.Request(b"POST", self._url, headers=headers, content=aiter(body), extensions=_TIMEOUTS)
+    async def post(self, body: bytes, on_sent: Callable[[], None]) -> AsyncIterator[Response]:
+        """Raises OSError. The connection is kept if the response came whole and the block raises nothing."""
         try:
-            response = await self._connection.handle_async_request(request)
+            if monotonic() >= self._usable_until or not self._socket.is_quiet:
+                await self._connect()
+            await anyio.lowlevel.checkpoint_if_cancelled()  # Nothing is sent, and so billed, after a Stop.
+            on_sent()
+            self._socket.write(b"%bcontent-length: %d\r\n\r\n%b" % (self._head, len(body), body))
+            response = Response(self._socket)
+            await response.read_head()
             yield response
-            await response.aclose()
         except BaseException:
             self.close()
             raise
+        self._usable_until = monotonic() + _IDLE_SECONDS
+        if not response.leaves_connection_usable:
+            self.close()
 
     def close(self) -> None:
-        self._connection = None
-        self._network.hang_up()
+        self._usable_until = 0.0
+        self._socket.abort()
 
-
-def headers_of(response: httpcore.Response) -> dict[str, str]:
-    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
-
-
-def content_of(response: httpcore.Response, headers: Mapping[str, str]) -> AsyncIterator[bytes]:
-    stream: AsyncIterable[bytes] = response.stream  # type: ignore[assignment]
-    return _decompressed(stream, response) if "content-encoding" in headers else aiter(stream)
-
-
-async def _decompressed(stream: AsyncIterable[bytes], response: httpcore.Response) -> AsyncIterator[bytes]:
-    import_httpx()
-    import httpx
-
-    try:
-        async for chunk in httpx.Response(response.status, headers=response.headers, content=stream).aiter_bytes():
-            yield chunk
-    except httpx.DecodingError as error:
-        raise httpcore.ReadError(error) from error
-
-
-@lru_cache(maxsize=64)
-def _parsed(url: str) -> tuple[httpcore.URL, bytes]:
-    """Also the value of its Host header."""
-    parts = urlsplit(url)
-    if not parts.hostname or not url.isprintable():
-        raise ValueError(url)
-    name, target = parts.hostname.encode("idna"), (parts.path or "/") + (parts.query and f"?{parts.query}")
-    address = httpcore.URL(scheme=parts.scheme, host=name, port=parts.port, target=quote(target, "/?%:@!$&'()*+,;="))
-    host = b"[%b]" % name if b":" in name else name
-    is_usual_port = parts.port in (None, {"http": 80, "https": 443}.get(parts.scheme))
-    return address, host if is_usual_port else b"%b:%d" % (host, parts.port or 0)
-
-
-def _proxy(address: str, environ: Mapping[str, str]) -> httpcore.Proxy | None:
-    if not address:
-        return None
-    parts = urlsplit(address)
-    if parts.scheme not in ("http", "https", "socks5", "socks5h"):
-        raise ValueError(parts.scheme)
-    name, password = (unquote(part or "").encode() for part in (parts.username, parts.password))
-    return httpcore.Proxy(
-        _parsed(address)[0],
-        auth=(name, password) if name or password else None,
-        ssl_context=tls_context(parts.geturl(), environ) if parts.scheme == "https" else None,
-    )
+    async def _connect(self) -> None:
+        self.close()
+        self._socket = Socket()
+        if self._proxy:
+            await self._proxy.connect(self._socket)
+        else:
+            await self._socket.connect(self._address.host, self._address.port)
+        if self._tls:
+            await self._socket.start_tls(self._tls, self._address.host)

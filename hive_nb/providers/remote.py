@@ -59,10 +59,10 @@ class Route:
                     await anyio.to_thread.run_sync(self._load, abandon_on_cancel=True)
 
     def _load(self) -> None:
-        from hive_nb.providers import http
+        from hive_nb.providers.http import tls_context
 
-        http.import_httpcore()
-        http.tls_context(self.endpoint.base_url, self.configuration.environ)
+        import_module("hive_nb.providers.connection")
+        tls_context(self.endpoint.base_url, self.configuration.environ)
         _ = self.price
         self._is_prepared = True
 
@@ -152,9 +152,6 @@ class RemoteModel:
 
 
 def _connect(route: Route, wire: Wire) -> Connection:
-    from hive_nb.providers.http import import_httpcore
-
-    import_httpcore()
     from hive_nb.providers.connection import Connection
 
     return Connection(route.endpoint, wire, route.configuration.environ, route.redact)

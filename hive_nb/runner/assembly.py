@@ -7,8 +7,6 @@ from collections.abc import MutableMapping
 from dataclasses import replace
 from typing import Any
 
-from anyio import to_thread
-
 from hive_nb.addons.run_setup import RunSetup
 from hive_nb.configuration import Configuration
 from hive_nb.engine.agent import Agent
@@ -34,7 +32,7 @@ from hive_nb.store.recordings import Recordings, Take, digest
 from hive_nb.store.sessions import named_conversation
 from hive_nb.store.store import store_at
 from hive_nb.text import did_you_mean
-from hive_nb.threads import in_thread
+from hive_nb.threads import Batches, in_thread
 from hive_nb.tools.builtin import built_in_tools
 from hive_nb.tools.cells import CellLog
 from hive_nb.workspace.evidence import Evidence
@@ -80,6 +78,7 @@ class Assembly:
         self.namespace = dict(options.get("variables", {})) if self.is_scratch or namespace is None else namespace
         self.draft = parts.workspace.draft(self._visible_variables(), configuration, self.redact, self.changes)
         self._description = self.draft.describe(prompt)  # This teaches the redactor, so it comes first.
+        self._descriptions = Batches()
         self.prompt = self.redact(prompt)
         if self.prompt != prompt:
             self.warn(f"Part of the prompt is a key or password, and was sent as {MASK}.")
@@ -158,7 +157,7 @@ class Assembly:
     async def brief(self, agent: Agent) -> str:
         variables = "" if agent.parent else self._description
         if agent.parent and self.draft.ledger.variables():
-            variables = await to_thread.run_sync(self.draft.describe, agent.task)
+            variables = await self._descriptions.call(self.draft.describe, agent.task)
         briefings = await preparation.briefings(self.setup, agent)
         wanted = agent.parent and self.models.worker_wanted(agent.role, agent.requested_model)
         memories = {item: origin for briefing in briefings for item, origin in briefing.items.items()}

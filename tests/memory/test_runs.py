@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import threading
+import time
 
 import pandas as pd
 import pytest
@@ -206,3 +208,30 @@ def test_a_damaged_memory_file_costs_a_warning_not_the_run(hive, server):
     assert "hive.duckdb.memory" in notices(hive, "go")
     assert hive.last.success
     assert len(hive.sql("FROM runs")) == 1
+
+
+def test_workers_do_not_queue_behind_a_slow_search_and_one_that_fails_costs_only_its_own(hive, memory, server):
+    together = threading.Barrier(3, timeout=20)
+
+    def rank(query, hits):
+        if "slow" in query:
+            time.sleep(0.1)
+        elif "faulty" in query:
+            raise ValueError("no ranking")
+        elif "meeting" in query:
+            together.wait()
+        return hits
+
+    class Addon:
+        manifest = {"id": "own"}  # noqa: RUF012
+
+        def initialize(self, host):
+            host.extend("memory:rank", rank)
+
+    hive.addons.mount(Addon)
+    memory.add(DEFINITION)
+    server.script(delegate("faulty", "slow", "meeting 1", "meeting 2", "meeting 3"))
+    server.otherwise = "Done."
+    assert notices(hive, "Who is active?").count("briefing failed") == 1
+    briefed = {request.prompt.rpartition("\n")[2]: DEFINITION in request.prompt for request in server.requests[1:6]}
+    assert briefed == {"faulty": False, "slow": True, "meeting 1": True, "meeting 2": True, "meeting 3": True}

@@ -10,13 +10,14 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import psutil
 import pytest
 import trustme
 
 from hive_nb import Hive
-from hive_nb.providers.sockets import Network
+from hive_nb.providers.sockets import Socket
 from tests.support.scripted import Raw, Say, ScriptedServer, wait_until
 
 
@@ -35,16 +36,30 @@ def secure(server, tmp_path, monkeypatch):
         yield scripted
 
 
+def greet_in_http(client):
+    request = client.recv(65536).decode()
+    client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+    return request
+
+
+def greet_in_socks(client, verdicts=(b"\x05\x02", b"\x01\x00", b"\x05\x00\x00\x01" + bytes(6))):
+    """RFC 1928 and 1929: the method, the login, the destination."""
+    heard = []
+    for verdict in verdicts:
+        heard.append(client.recv(65536))
+        client.sendall(verdict)
+    return heard
+
+
 @contextmanager
-def tunnel(port, tls=None):
+def tunnel(port, tls=None, greet=greet_in_http):
     """A proxy to one port on loopback. Yields its address, and the requests that it was sent."""
     requests = []
 
     def relay(client, *_):
         client = tls.wrap_socket(client, server_side=True) if tls else client
         with suppress(OSError), client, socket.create_connection(("127.0.0.1", port)) as far:
-            requests.append(client.recv(65536).decode())
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            requests.append(greet(client))
             other = {client: far, far: client}
             while data := (source := select.select(other, [], [])[0][0]).recv(65536):
                 other[source].sendall(data)
@@ -68,6 +83,38 @@ def test_https_goes_through_a_proxys_tunnel_and_the_key_only_inside_it(secure, m
     assert "dummy-key" not in requests[0]
     assert secure.last.headers["authorization"] == "Bearer dummy-key"
     assert "proxy-authorization" not in secure.last.headers
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_socks_proxy_gets_the_login_and_the_destination(secure, server, monkeypatch, scheme):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.authority))
+    far = secure if scheme == "https" else server
+    server.script("secure")
+    with tunnel(far.server_port, greet=greet_in_socks) as (address, requests), Hive(base_url=far.url) as hive:
+        monkeypatch.setenv("ALL_PROXY", address.replace("http", "socks5"))
+        assert hive.dispatch("Hello").text == "secure"
+    destination = b"\x05\x01\x00\x01\x7f\x00\x00\x01" + far.server_port.to_bytes(2)
+    assert requests == [[b"\x05\x01\x02", b"\x01\x02me\x0asword@fish", destination]]
+    assert far.last.path == "/v1/chat/completions"
+    assert "proxy-authorization" not in far.last.headers
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "reason"),
+    [
+        ([b"\x05\x02", b"\x01\x01"], "refused the password"),
+        ([b"\x05\x02", b"\x01\x00", b"\x05\x04\x00\x01" + bytes(6)], "HOST_UNREACHABLE"),
+        ([b"HTTP/1.1 400 Bad Request\r\n\r\n"], "does not speak SOCKS"),
+    ],
+)
+def test_a_socks_proxy_that_refuses_is_explained(hive, server, monkeypatch, verdicts, reason):
+    hive.max_retries = 0
+    with tunnel(server.server_port, greet=partial(greet_in_socks, verdicts=verdicts)) as (address, _):
+        monkeypatch.setenv("ALL_PROXY", address.replace("http", "socks5"))
+        result = hive.dispatch("Hello")
+    assert reason in result.error
+    assert "fish" not in result.error
+    assert (result.cost.total, server.requests) == (0, [])
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "http_proxy", "ALL_PROXY"])
@@ -185,19 +232,19 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=30)
     assert server.last.prompt.endswith(text)
-    unused = {"genai_prices", "httpx", "h2", "hive_nb.providers.wire.gemini", "hive_nb.providers.local"}
+    unused = {"genai_prices", "httpx", "httpcore", "hive_nb.providers.wire.gemini", "hive_nb.providers.local"}
     assert unused.isdisjoint(loaded.split())
 
 
 def test_stop_at_any_step_of_connecting_leaves_no_socket():
     async def stop_after(steps):
-        network = Network()
-        connecting = asyncio.create_task(network.connect_tcp(*listener.getsockname(), 5))
+        opened = Socket()
+        connecting = asyncio.create_task(opened.connect(*listener.getsockname()))
         for _ in range(steps):
             await asyncio.sleep(0)
         connecting.cancel()
         await asyncio.wait([connecting])
-        network.hang_up()
+        opened.abort()
         await asyncio.sleep(0.03)
 
     gc.disable()  # A collection would close it, some day.

@@ -28,11 +28,19 @@ class Say:
 
 @dataclass
 class Raw:
-    """One response, byte for byte. A list is written piece by piece."""
+    """One response's body, byte for byte. A list is written piece by piece."""
 
     body: bytes | list
     status: int = 200
     headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Verbatim:
+    """The status line, headers and framing too, with a pause between pieces."""
+
+    pieces: list
+    hang_up: bool = False
 
 
 def call(*calls, **options):
@@ -146,6 +154,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.reply_to(Received(self.path, headers, body))
+        if isinstance(reply, Verbatim):
+            for piece in reply.pieces:
+                self.wfile.write(piece)
+                time.sleep(0.001)
+            self.close_connection = reply.hang_up
+            return
         if isinstance(reply, Raw):
             self._start(reply.status, reply.headers)
             for piece in reply.body if isinstance(reply.body, list) else [reply.body]:
