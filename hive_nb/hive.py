@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from hive_nb.providers.models import Models
     from hive_nb.runner.job import Job
     from hive_nb.runner.parts import Parts
+    from hive_nb.runner.status import Check
     from hive_nb.tools.cells import CellLog
     from hive_nb.workspace.undo import RunChanges
 
@@ -283,9 +284,15 @@ class Hive(Configured):
 
     def status(self) -> pd.DataFrame:
         """The set-up and its health. No model is called."""
-        from hive_nb.runner.status import report
+        from hive_nb.runner.status_frame import Report
 
-        return report(self.configuration, self._models, self.addons, self._parts.redact)
+        return Report(self.checks())
+
+    def checks(self) -> list[Check]:
+        """The rows of `status`, without the wait for pandas."""
+        from hive_nb.runner.status import check_all
+
+        return check_all(self.configuration, self._models, self.addons, self._parts.redact)
 
     def use_provider(self, provider: str, model: str = "", *, api_key: str = "", base_url: str = "") -> str:
         """Switch later runs to a provider, by default to its strong model. Returns the model's full name."""

@@ -78,9 +78,11 @@ def run(hive: Hive, prompt: list[str], as_json: bool, quiet: bool, **options: An
 
 def doctor(hive: Hive) -> int:
     """Check the set-up. No model is called."""
-    report = hive.status()
-    print(printable(repr(report)))
-    return 0 if report["ok"].all() else 1
+    from hive_nb.runner.status import as_text
+
+    checks = hive.checks()
+    print(printable(as_text(checks)))
+    return 0 if all(check.ok for check in checks) else 1
 
 
 def trust(hive: Hive, yes: bool) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from hive_nb.errors import HiveError
-from hive_nb.history.repricing import cost_sql, savings_sql
+from hive_nb.history.repricing import PRICED_CALLS, cost_sql, savings_sql
 from hive_nb.providers.prices import Price, given_price
 from hive_nb.store.store import store_at
 from hive_nb.text import did_you_mean, one_line
@@ -98,7 +98,7 @@ class Costs:
         other, other_price = self._other_model(on) if on else (None, None)
         with self.reading() as connection:
             query, parameters = self._query(connection, by, filters, other_price)
-            table = connection.execute(query, filters | parameters).df()
+            table: pd.DataFrame = connection.sql(query, params=filters | parameters).to_arrow_table().to_pandas()
         if by == "day":
             days = _local_days(table.pop("day") * _QUARTER_MS)
             table = table.groupby(days.rename("day")).sum(min_count=1).reset_index()
@@ -145,7 +145,7 @@ class Costs:
         parts = (
             f"SELECT {_IN_CALLS.get(by, 'run_id')} AS key, {_CALL_DETAILS * (by == 'call')}"
             f"{_select({name: measures[name] for name in columns})} "
-            f"FROM (SELECT *, {saved} AS saved FROM calls WHERE {_condition(filters)}) GROUP BY 1"
+            f"FROM (SELECT *, {saved} AS saved FROM {PRICED_CALLS} WHERE {_condition(filters)}) GROUP BY 1"
         )
         if by == "run":
             labels = "r.started_at, left(r.prompt, 200) AS prompt, r.status"

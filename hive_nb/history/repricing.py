@@ -7,8 +7,11 @@ from datetime import date, time
 from hive_nb.providers.prices import Period, Price, Rates
 
 _DAY_SECONDS = 86_400
-_CACHED = "least(cached_tokens, input_tokens)"
-_WRITTEN = f"least(cache_write_tokens, input_tokens - {_CACHED})"
+PRICED_CALLS = """(
+    SELECT *, least(cached_tokens, input_tokens)::DOUBLE AS cache_read,
+        least(cache_write_tokens::DOUBLE, input_tokens - cache_read) AS cache_written FROM calls
+)"""
+"""The rows that the SQL below is for."""
 
 
 def cost_sql(price: Price) -> str:
@@ -30,7 +33,7 @@ def _by_period(price: Price, *, savings: bool) -> str:
 
 
 def _amount(rates: Rates, savings: bool) -> str:
-    saved = f"{_CACHED} * {rates.input - rates.cached:.17e} + {_WRITTEN} * {rates.input - rates.cache_write:.17e}"
+    saved = f"cache_read * {rates.input - rates.cached:.17e} + cache_written * {rates.input - rates.cache_write:.17e}"
     return saved if savings else f"input_tokens * {rates.input:.17e} + output_tokens * {rates.output:.17e} - ({saved})"
 
 

@@ -12,7 +12,7 @@ from hive_nb.engine.conversation import Conversation
 from hive_nb.errors import HiveError
 from hive_nb.history.shared_takes import export_runs, import_runs
 from hive_nb.store.catalogue import CATCHUP, FORK_OF, IMPORT_OF, Catalogue, Entry
-from hive_nb.store.forgetting import forget_runs
+from hive_nb.store.forgetting import erase_session, forget_runs
 from hive_nb.store.recordings import Recordings
 from hive_nb.store.sessions import StoredTurn, named_id, new_id, stored_conversation, stored_turns, write_session
 from hive_nb.store.store import store_at
@@ -78,12 +78,12 @@ class Sessions:
     def delete(self, session: str) -> None:
         """Remove its text and recordings from the disk, for good. What it spent still counts."""
         catalogue = self._catalogue()
-        with catalogue.store.reading():
+        with catalogue.store.rewriting() as connection:
             entry = catalogue.find(session)
             run_ids = catalogue.run_ids(entry.id)
             brought = self._brought(entry.id, run_ids) if catalogue.import_behind(entry.id) else ()
-        forget_runs(self._hive.configuration().home, catalogue.project, [*run_ids, *brought])
-        catalogue.erase(entry.id, run_ids)
+            forget_runs(self._hive.configuration().home, catalogue.project, [*run_ids, *brought])
+            erase_session(connection, entry.id, run_ids)
         if entry.id == self._hive.conversation.id:
             self._hive.conversation = Conversation(new_id())
 

@@ -134,7 +134,7 @@ def _is_header(row: Sequence[Any]) -> bool:
 
 def guarded(cell: Any) -> Any:
     """For CSV: with an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"'*[=+@-]", cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(("=", "+", "@", "-")) else cell
 
 
 def unguarded(cell: str) -> str:

@@ -79,9 +79,6 @@ class Shelf:
     def projects(self) -> list[str]:
         return [name for (name,) in self.connection.execute("SELECT name FROM projects")]
 
-    def everything(self) -> list[Note]:
-        return self.select("project IN (?, ?) ORDER BY number", self.visible)
-
     def current(self, condition: str = "1", parameters: Sequence[Any] = ()) -> list[Note]:
         """Neither expired nor replaced."""
         return list(map(Note._make, self.rows(_COLUMNS, condition, parameters)))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
-
-import pandas as pd
+from typing import NamedTuple
 
 from hive_nb import __version__
 from hive_nb.addons.addons import Addons
@@ -24,24 +23,23 @@ from hive_nb.text import counted, one_line, printable
 from hive_nb.workspace import confinement
 
 
-class Report(pd.DataFrame):
-    """A frame that shows its sentences whole."""
-
-    def __repr__(self) -> str:
-        rows = list(self.itertuples())
-        width = max((len(str(row.check)) for row in rows), default=0)
-        return "\n".join(f"{row.check:<{width}}  {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in rows)
-
-    def _repr_html_(self) -> str:
-        return self.to_html(index=False, justify="left", border=0).replace("<td>", '<td style="text-align: left">')
+class Check(NamedTuple):
+    check: str
+    ok: bool
+    detail: str
 
 
-def report(
+def as_text(checks: Sequence[Check]) -> str:
+    width = max((len(str(row.check)) for row in checks), default=0)
+    return "\n".join(f"{row.check:<{width}}  {'' if row.ok else 'PROBLEM: '}{row.detail}" for row in checks)
+
+
+def check_all(
     configure: Callable[[], Configuration],
     models_for: Callable[[Configuration], Models],
     addons: Addons,
     redact: Redactor,
-) -> pd.DataFrame:
+) -> list[Check]:
     rows = [("version", True, f"hive-nb {__version__} on Python {platform.python_version()}")]
     try:
         configuration = configure()
@@ -61,7 +59,7 @@ def report(
             rows += [(str(name), True, str(detail)) for name, detail in settled(handler()).items()]
         except Exception as error:  # noqa: BLE001 (other people's code)
             rows.append((f"addon {addon_id}", False, describe_failure(error)))
-    return Report([(name, ok, redact(detail)) for name, ok, detail in rows], columns=["check", "ok", "detail"])
+    return [Check(name, ok, redact(detail)) for name, ok, detail in rows]
 
 
 def _checks(configuration: Configuration, models: Models, held: ExitStack) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -103,10 +101,9 @@ def _store(configuration: Configuration, held: ExitStack) -> str:
 
 
 def _sessions(configuration: Configuration) -> str:
-    table = Catalogue(store_at(configuration.db), configuration.project).table()
+    count, latest = Catalogue(store_at(configuration.db), configuration.project).recent(3)
     recent = [
-        f"{row['name'] or row['id'][:8]} ({counted(row['runs'], 'run')}, "
-        f"{row['last_used_at'].to_pydatetime().astimezone():%Y-%m-%d %H:%M}) {one_line(row['first_prompt'], 40)}"
-        for row in table.head(3).fillna({"name": "", "first_prompt": ""}).to_dict("records")
+        f"{entry} ({counted(runs, 'run')}, {last_used:%Y-%m-%d %H:%M}) {one_line(first_prompt, 40)}".strip()
+        for entry, runs, last_used, first_prompt in latest
     ]
-    return printable("; ".join([f"{len(table):,} in this project", *map(str.strip, recent)]))
+    return printable("; ".join([f"{count:,} in this project", *recent]))

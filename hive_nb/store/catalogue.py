@@ -1,8 +1,9 @@
-"""Lists a project's sessions, finds the one that a user names, and erases one."""
+"""Lists a project's sessions, and finds the one that a user names."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,6 +47,19 @@ class Catalogue:
     def table(self, *, one_offs: bool = False) -> pd.DataFrame:
         """The latest first."""
         return self.store.sql(_SESSIONS, [str(self.project), one_offs])
+
+    def recent(self, limit: int) -> tuple[int, list[tuple[Entry, int, datetime, str]]]:
+        """How many `table` lists, and of the latest: their runs, the local time of last use and the first prompt."""
+        with self.store.reading() as connection:
+            rows = connection.execute(
+                f"SELECT count(*) OVER (), id, name, runs, epoch(last_used_at), first_prompt FROM ({_SESSIONS}) "
+                "ORDER BY last_used_at DESC LIMIT $3",
+                [str(self.project), False, limit],
+            ).fetchall()
+        return rows[0][0] if rows else 0, [
+            (Entry(id, name), runs, datetime.fromtimestamp(last_used), prompt or "")
+            for _, id, name, runs, last_used, prompt in rows
+        ]
 
     def latest(self, but: str) -> Entry | None:
         """The one last used that has anything in it."""
@@ -101,21 +115,6 @@ class Catalogue:
         if any(status == "running" for _, status in runs):
             raise HiveError("That session has a run in progress. Stop it, or wait for it, and then delete.")
         return [run_id for run_id, _ in runs]
-
-    def erase(self, session_id: str, run_ids: list[str]) -> None:
-        """Only numbers stay: the calls, and the runs that tie them to a project and a cell."""
-        chosen = "IN (SELECT unnest($1::VARCHAR[]))"
-        with self.store.rewriting() as connection:
-            for statement in (
-                f"DELETE FROM sessions WHERE id IN (SELECT session_id FROM runs WHERE id {chosen})",
-                *(f"DELETE FROM {table} WHERE run_id {chosen}" for table in ("messages", "tool_calls", "agents")),
-                f"UPDATE calls SET error = '[deleted]' WHERE error IS NOT NULL AND run_id {chosen}",
-                "UPDATE runs SET session_id = NULL, prompt = NULL, answer = NULL, error = NULL, "
-                f"compacted_history = NULL WHERE id {chosen}",
-            ):
-                connection.execute(statement, [run_ids])
-            for table, column in (("sessions", "id"), ("wraps", "session_id"), ("deleted_cells", "session_id")):
-                connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [session_id])
 
     def _column(self, query: str, *parameters: object) -> list[str]:
         with self.store.reading() as connection:

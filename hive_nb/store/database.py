@@ -23,7 +23,7 @@ from hive_nb.store.schema import MIGRATIONS, REWRITTEN_TABLES, VERSION, refuse_s
 from hive_nb.text import one_line
 
 LOCK_SECONDS = 60
-_WRITABLE = "STORAGE_VERSION 'v1.2.0'"
+_READ_ONLY, _WRITABLE = "READ_ONLY", "STORAGE_VERSION 'v1.2.0'"
 _BATCH_BYTES = 4_000_000  # DuckDB needs many times this to parse it.
 _BATCH_ROWS = 5000
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
@@ -41,7 +41,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection that sees every record so far, and can change and reach nothing."""
-        with self._up_to_date() as connection:
+        with self._up_to_date(_READ_ONLY) as connection:
             connection.execute(
                 "SET enable_progress_bar = false; SET temp_directory = ''; "
                 "SET enable_external_access = false; SET lock_configuration = true"
@@ -51,8 +51,7 @@ class Database:
     @contextmanager
     def rewriting(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """One transaction, after which no file holds what it deleted or overwrote."""
-        with self._up_to_date() as connection, self._explained():
-            self._attach(connection, _WRITABLE)
+        with self._up_to_date(_WRITABLE) as connection, self._explained():
             connection.execute("SET enable_progress_bar = false; BEGIN")
             yield connection
             connection.execute("COMMIT")
@@ -63,7 +62,7 @@ class Database:
             self._replace_with_a_copy(connection)
 
     @contextmanager
-    def _up_to_date(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _up_to_date(self, options: str) -> Iterator[duckdb.DuckDBPyConnection]:
         refuse_sqlite(self._path)
         with self._explained():
             self._journal_folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -71,7 +70,8 @@ class Database:
         try:
             with duckdb.connect(config=_OFFLINE) as connection:
                 with self._explained():
-                    self._bring_up_to_date(connection)
+                    if self._bring_up_to_date(connection) != options:
+                        self._attach(connection, options)
                 yield connection
         finally:
             self._lock.release()
@@ -92,13 +92,13 @@ class Database:
         finally:
             copy.unlink(missing_ok=True)
 
-    def _bring_up_to_date(self, connection: duckdb.DuckDBPyConnection) -> None:
-        """Leaves the file attached read-only."""
+    def _bring_up_to_date(self, connection: duckdb.DuckDBPyConnection) -> str:
+        """Returns the options with which it leaves the file attached."""
         applied: set[str] = set()
         folded: dict[str, int] = {}
         if self._path.exists():
             # Read-only first, so that a file which is not ours, or is newer, stays untouched.
-            self._attach(connection, "READ_ONLY")
+            self._attach(connection, _READ_ONLY)
             applied = self._applied_migrations(connection)
             if applied:
                 folded = _folded(connection)
@@ -114,7 +114,7 @@ class Database:
                 revisions |= {original: original.revision()} if original.path.exists() else {}
         is_current = not behind and len(applied) == VERSION
         if is_current and all(_mirrored(connection, original) == at for original, at in revisions.items()):
-            return
+            return _READ_ONLY
 
         self._attach(connection, _WRITABLE)
         connection.execute("BEGIN; CREATE TABLE IF NOT EXISTS migrations (name VARCHAR, applied_at TIMESTAMPTZ)")
@@ -133,13 +133,13 @@ class Database:
                     path.replace(path.with_suffix(".damaged"))
                 path.unlink(missing_ok=True)
                 path.with_suffix(".lock").unlink(missing_ok=True)
-        self._attach(connection, "READ_ONLY")
         if damaged:
             warnings.warn(
                 f"A torn or damaged record was skipped in {', '.join(sorted(path.stem for path in damaged)[:3])}. "
                 f"Every other record is in the tables, and the file is kept in {self._journal_folder}.",
                 stacklevel=1,
             )
+        return _WRITABLE
 
     def _attach(self, connection: duckdb.DuckDBPyConnection, options: str) -> None:
         connection.execute(

@@ -1,4 +1,4 @@
-"""Takes recordings off the disk. It goes by lines of bytes, so a take that is torn or damaged goes too."""
+"""Takes a session out of the tables, and recordings off the disk."""
 
 from __future__ import annotations
 
@@ -6,12 +6,31 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from hive_nb.store.recordings import RUN_ID, Recordings, pieces_of
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 Test = Callable[[bytes], bool]
+
+
+def erase_session(connection: DuckDBPyConnection, session_id: str, run_ids: list[str]) -> None:
+    """Only numbers stay: the calls, and the runs that tie them to a project and a cell."""
+    chosen = "IN (SELECT unnest($1::VARCHAR[]))"
+    for statement in (
+        f"DELETE FROM sessions WHERE id IN (SELECT session_id FROM runs WHERE id {chosen})",
+        *(f"DELETE FROM {table} WHERE run_id {chosen}" for table in ("messages", "tool_calls", "agents")),
+        f"UPDATE calls SET error = '[deleted]' WHERE error IS NOT NULL AND run_id {chosen}",
+        "UPDATE runs SET session_id = NULL, prompt = NULL, answer = NULL, error = NULL, "
+        f"compacted_history = NULL WHERE id {chosen}",
+    ):
+        connection.execute(statement, [run_ids])
+    for table, column in (("sessions", "id"), ("wraps", "session_id"), ("deleted_cells", "session_id")):
+        connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [session_id])
 
 
 def forget_runs(home: Path, project: Path, run_ids: Collection[str]) -> None:
@@ -38,7 +57,7 @@ def forget_text(home: Path, text: str, erased: Callable[[str], str]) -> None:
 
 
 def _drop(home: Path, files: Iterable[Path], is_suspect: Test, is_unwanted: Test) -> None:
-    """`is_suspect` is a quick look at many lines, which spares most files being locked."""
+    """By lines of bytes, so a torn take goes too. `is_suspect`, a quick look at many, spares most files a lock."""
     for file in [file for file in files if any(map(is_suspect, pieces_of(file)))]:
         with FileLock(home / "recordings" / "lock", timeout=30, mode=0o600):
             if any(map(is_unwanted, _lines(file))):

@@ -135,6 +135,11 @@ def _begin(connection: sqlite3.Connection, *, write: bool) -> int:
 
 
 def json_row(columns: Iterable[str]) -> str:
-    """SQL for those columns as one JSON object. Times are stored as seconds, and their names say so."""
-    cells = (f"'{name}', {_AS_TIME.format(name) if name.endswith(('_at', '_until')) else name}" for name in columns)
+    """SQL for those columns as one JSON object."""
+    cells = (f"'{name}', {readable(name)}" for name in columns)
     return f"json_object({', '.join(cells)})"
+
+
+def readable(column: str) -> str:
+    """SQL for its value. Times are stored as seconds, and their names say so."""
+    return _AS_TIME.format(column) if column.endswith(("_at", "_until")) else column

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,31 +74,33 @@ class Store:
             message = one_line(str(error).partition("\n\nLINE")[0], 400)
             raise HiveError(f"{message} (SHOW TABLES and DESCRIBE name list what there is.)") from None
 
-    @contextmanager
-    def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def reading(self) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
         """Opening takes 40 ms, so reads inside one share it. They do not see what was written since it began."""
         from hive_nb.store.database import Database
 
-        if connection := self._open.get(thread := threading.get_ident()):
-            yield connection
-            return
-        with Database(self.path, self._journal_folder).reading() as connection:
-            try:
-                self._open[thread] = connection
-                yield connection
-            finally:
-                del self._open[thread]
+        if connection := self._open.get(threading.get_ident()):
+            return nullcontext(connection)
+        return self._shared(Database(self.path, self._journal_folder).reading())
 
-    @contextmanager
-    def rewriting(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def rewriting(self) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
         """A transaction on every record so far. What it deletes or overwrites is then gone from the disk too.
 
-        It copies the whole database, so it is for deleting, not for everyday writes. Do not read the store inside it.
+        It copies the whole database, so it is for deleting, not for everyday writes. Reads inside it share it.
         """
         from hive_nb.store.database import Database
 
-        with Database(self.path, self._journal_folder).rewriting() as connection:
-            yield connection
+        return self._shared(Database(self.path, self._journal_folder).rewriting())
+
+    @contextmanager
+    def _shared(
+        self, opening: AbstractContextManager[duckdb.DuckDBPyConnection]
+    ) -> Iterator[duckdb.DuckDBPyConnection]:
+        with opening as connection:
+            try:
+                self._open[threading.get_ident()] = connection
+                yield connection
+            finally:
+                del self._open[threading.get_ident()]
 
     def _fold_quietly(self) -> None:
         # The journal stays, and the next reader reports the cause.

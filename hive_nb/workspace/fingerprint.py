@@ -56,6 +56,8 @@ class _Canonical(pickle.Pickler):
 
 def _parts(value: Any) -> tuple[Any, ...] | None:
     kind = type(value)
+    if kind is getattr(sys.modules.get("numpy"), "ndarray", None):  # First, since a wide frame has thousands.
+        return _array(value)
     if kind is CodeType:  # Its file name holds the kernel's process id.
         constants = [sorted(map(repr, c)) if type(c) is frozenset else c for c in value.co_consts]
         return value.co_code, constants, value.co_names, value.co_varnames
@@ -73,7 +75,7 @@ def _parts(value: Any) -> tuple[Any, ...] | None:
         return (value.__name__,)
     library = kind.__module__.partition(".")[0]
     if library == "numpy" and isinstance(value, sys.modules["numpy"].ndarray):
-        return _array(value) if kind.__name__ in ("ndarray", "memmap") else None
+        return _array(value) if kind.__name__ == "memmap" else None
     if library == "pandas":
         return _pandas(value)
     if library == "polars" and kind.__name__ in ("DataFrame", "Series"):
@@ -89,14 +91,21 @@ def _is_importable(value: Any) -> bool:
 
 
 def _array(array: Any) -> tuple[Any, ...]:
-    if array.dtype.hasobject or not array.nbytes:
-        return str(array.dtype), array.shape, array.tolist()
+    dtype = array.dtype
+    if dtype.hasobject or not array.nbytes:
+        return str(dtype), array.shape, array.tolist()
+    if dtype.kind in "biuf" and array.nbytes <= _PIECE and array.flags.c_contiguous:
+        return _name(dtype), array.shape, xxhash.xxh3_128_digest(array)
+    return _name(dtype) if dtype.isbuiltin else str(dtype), array.shape, _digest_in_pieces(array)
+
+
+def _digest_in_pieces(array: Any) -> bytes:
     np, state = sys.modules["numpy"], xxhash.xxh3_128()
     rows = np.atleast_1d(array)
     step = max(1, _PIECE * len(rows) // rows.nbytes)
     for start in range(0, len(rows), step):
         state.update(np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8))
-    return _name(array.dtype) if array.dtype.isbuiltin else str(array.dtype), array.shape, state.digest()
+    return state.digest()
 
 
 @functools.cache

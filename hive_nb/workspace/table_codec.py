@@ -178,10 +178,15 @@ def _split_frame(frame: Any) -> tuple[Any, ...]:
 
 def _join_frame(arrays: list[Any], index: Any, columns: Any, *extras: Any) -> Any:
     rows = pd.RangeIndex(len(index))
-    series = {at: pd.Series(array, rows, array.dtype, copy=False) for at, array in enumerate(arrays)}
-    frame = pd.DataFrame(series, rows, copy=len(arrays) >= _MOST_BLOCKS)
+    # A Series stops pandas from guessing another type, which it never does for numbers.
+    parts = (each if _is_numbers(each) else pd.Series(each, rows, each.dtype, copy=False) for each in arrays)
+    frame = pd.DataFrame(dict(enumerate(parts)), rows, copy=len(arrays) >= _MOST_BLOCKS)
     frame.index, frame.columns = index, columns
     return _with_extras(frame, *extras)
+
+
+def _is_numbers(column: Any) -> bool:
+    return type(column) is np.ndarray and column.dtype.kind in "biuf"
 
 
 def _split_pytz(zone: Any) -> tuple[Any, ...]:

@@ -15,7 +15,7 @@ from hive_nb.engine.usage import Usage
 from hive_nb.errors import HiveError
 from hive_nb.history.cost_text import summary
 from hive_nb.history.costs import GROUPINGS
-from hive_nb.history.repricing import cost_sql, savings_sql
+from hive_nb.history.repricing import PRICED_CALLS, cost_sql, savings_sql
 from hive_nb.providers.prices import Period, Price, Rates
 from tests.support.scripted import Say, delegate
 
@@ -119,7 +119,8 @@ PERIODS = st.builds(lambda tiers, fee, when: Period(tiers, fee, *when), TIERS, s
 def test_repricing_agrees_with_billing_on_tiers_dates_and_hours(price, usage, when):
     columns = "input_tokens, output_tokens, cached_tokens, cache_write_tokens, started_at"
     cost, saved = duckdb.execute(
-        f"SELECT {cost_sql(price)}, {savings_sql(price)} FROM (VALUES (?, ?, ?, ?, ?::TIMESTAMPTZ)) call({columns})",
+        f"WITH calls({columns}) AS (VALUES (?, ?, ?, ?, ?::TIMESTAMPTZ)) "
+        f"SELECT {cost_sql(price)}, {savings_sql(price)} FROM {PRICED_CALLS}",
         [usage.input, usage.output, usage.cached, usage.cache_write, when.isoformat()],
     ).fetchone()
     assert cost == pytest.approx(price.cost(usage, when).total, abs=1e-9)
