@@ -1,5 +1,8 @@
 """The root of every error that a user is meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class HiveError(Exception):
     """One line that names the cause and the next step."""
@@ -14,3 +17,13 @@ def describe_failure(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) if isinstance(error, HiveError) else f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def file_errors(verb: str, file: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HiveError(
+            f"Cannot {verb} {file}: {error.strerror or error}. Check the path and its permissions."
+        ) from None

@@ -6,8 +6,6 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +17,7 @@ from hive_nb.board.planning import Planning
 from hive_nb.board.reading import Reading
 from hive_nb.board.rows import Rows
 from hive_nb.board.task import Task
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 from hive_nb.text import counted
 
 MAX_FILE_BYTES = 1_000_000_000
@@ -80,7 +78,7 @@ def export(board: Reading, path: str | PathLike[str]) -> int:
     if file.exists() and (not file.is_file() or file.stat().st_size):
         _refuse_to_lose(board, file)
     draft = file.with_name(f".{uuid4().hex}.tmp")
-    with _explained("write", file):
+    with file_errors("write", file):
         try:
             with draft.open("x", encoding="utf-8", newline="\n") as out:
                 if file.exists():
@@ -132,7 +130,7 @@ def _read(file: Path, outcomes: Counter[str]) -> tuple[dict[str, str], dict[str,
     """The lines of tasks by id, and the other lines by what makes each the same line again."""
     tasks: dict[str, str] = {}
     others: dict[str, str] = {}
-    with _explained("read", file):
+    with file_errors("read", file):
         if not file.is_file():
             raise HiveError(f"There is no file {file}. Beads writes one with `bd export -o FILE`.")
         if file.stat().st_size > MAX_FILE_BYTES:
@@ -220,11 +218,3 @@ def _comment_key(comment: Issue) -> tuple[object, ...]:
 
 def _updated(issue: Issue) -> float:
     return beads.seconds(issue.get("updated_at") or issue.get("created_at")) or 0
-
-
-@contextmanager
-def _explained(verb: str, file: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise HiveError(f"Cannot {verb} {file}: {error.strerror}. Check the path and its permissions.") from None

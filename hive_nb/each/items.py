@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 from hive_nb.redaction import MASK, is_secret
 from hive_nb.threads import in_thread
 from hive_nb.workspace.confinement import is_secret_file
@@ -72,14 +72,12 @@ class Items:
         if has_tools:
             return f"The file `{name}`"
         try:
-            with path.open(encoding="utf-8-sig") as file:
+            with file_errors("read", name), path.open(encoding="utf-8-sig") as file:
                 return f"The file {name}:\n{file.read(LONGEST_ITEM)}"
         except UnicodeError:
             raise HiveError(
                 f"{name} is not UTF-8 text. With --role explore, its worker can open it with code."
             ) from None
-        except OSError as error:
-            raise HiveError(f"Cannot read {name}: {error.strerror}.") from None
 
     def _computed(self, lazy: Any) -> Any:
         return self._client.compute(lazy).result() if self._client else lazy.compute()

@@ -56,6 +56,8 @@ class Approvals:
         self._remembered = remembered
         self.unasked: list[Approval] = []
         """Refused only because nobody was there. They fail the run at its end."""
+        self.auto_flag = "--approve auto"
+        """As the command that started the run spells it."""
         self._person = person
         self._redact = redact
         self._always: set[tuple[str, bool]] = set()
@@ -102,7 +104,7 @@ class Approvals:
             return None
         actions = "; ".join(dict.fromkeys(approval.action for approval in self.unasked))
         if all(approval.contained for approval in self.unasked):
-            way_on = "Run it where you can answer, or add --approve auto."
+            way_on = f"Run it where you can answer, or add {self.auto_flag}."
         else:
-            way_on = "Run it where you can answer: --approve auto does not cover this."
+            way_on = f"Run it where you can answer: {self.auto_flag} does not cover this."
         return f"Nobody could be asked for approval to {actions}. {way_on}"

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 from hive_nb.redaction import Redactor
 from hive_nb.store.sessions import StoredTurn
 from hive_nb.text import one_line
@@ -114,14 +114,12 @@ def load(path: Path, redact: Redactor) -> Archive:
 
 
 def _read(path: Path) -> bytes:
-    try:
+    with file_errors("read", path):
         if not path.is_file():
             raise HiveError(f"There is no file {path}. Name one that `%hive_session export` wrote.")
         if path.stat().st_size > LARGEST_FILE:
             raise HiveError(f"{path} is over {LARGEST_FILE // 10**6} MB, the most that can be imported.")
         return path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise HiveError(f"Cannot read {path}: {error.strerror}. Fix its name or permissions.") from None
 
 
 def _check_results(turn: _Turn) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import file_errors
 from hive_nb.text import counted
 
 if TYPE_CHECKING:
@@ -47,12 +48,8 @@ def _files(configuration: Configuration) -> dict[Path, bytes]:
     """The user's own, then the project's: the very bytes that were trusted."""
     files = {}
     for file in (configuration.home / "mcp.json", configuration.home / ".mcp.json"):
-        try:
+        with file_errors("read", file), suppress(FileNotFoundError, NotADirectoryError):
             files[file] = file.read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except OSError as error:
-            raise HiveError(f"Cannot read {file}: {error.strerror}. Fix its permissions.") from None
     if trusted := configuration.trusted_files.get(".mcp.json"):
         files[configuration.project / ".mcp.json"] = trusted
     return files

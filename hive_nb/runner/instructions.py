@@ -10,7 +10,7 @@ from typing import Any
 
 from hive_nb.configuration import Configuration
 from hive_nb.engine.roles import BUILT_IN_ROLES, Role, new_role
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 from hive_nb.text import clip, did_you_mean, one_line
 
 LONGEST_INSTRUCTIONS = 20_000
@@ -59,11 +59,8 @@ def is_own_markdown(file: Path, project: Path) -> bool:
 
 
 def read_markdown(file: Path) -> str:
-    try:
-        with file.open(encoding="utf-8-sig", errors="replace") as text:
-            return clip(text.read(LONGEST_INSTRUCTIONS * 50).strip(), LONGEST_INSTRUCTIONS)
-    except OSError as error:
-        raise HiveError(f"Cannot read {file}: {error.strerror}") from None
+    with file_errors("read", file), file.open(encoding="utf-8-sig", errors="replace") as text:
+        return clip(text.read(LONGEST_INSTRUCTIONS * 50).strip(), LONGEST_INSTRUCTIONS)
 
 
 def front_matter(text: str) -> tuple[dict[str, Any], str]:

@@ -54,7 +54,6 @@ class Branches:
 
     def catch_up(self) -> list[str]:
         """Start the swarm's branch at the user's commit, or move it up to it. Returns what bees will not see."""
-        self.require_repositories()
         unseen = []
         with self.lock:
             for repository in self.repositories:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
@@ -94,25 +95,25 @@ class Conductor:
         for name, member in self._members.items():
             if isinstance(member, BeeDuties) and name not in self._at_work and (task := await in_thread(member.claim)):
                 self._at_work[name] = None
-                turns.start_soon(self._turn, member, task)
+                turns.start_soon(self._turn, name, partial(self._bees_turn, member, task))
         for name, member in self._members.items():
             if isinstance(member, QueenDuties) and name not in self._at_work and (brief := await self._queens_brief()):
                 self._at_work[name] = None
-                turns.start_soon(self._turn, member, brief)
+                turns.start_soon(self._turn, name, partial(self._queens_turn, member, brief))
 
-    async def _turn(self, member: Duties, work: Task | str) -> None:
+    async def _turn(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         try:
-            if isinstance(work, str):
-                await self._land_verified()
-                await in_thread(member.worktree.show, None)
-                await self._run(member, work)
-            elif isinstance(member, BeeDuties):
-                await self._bees_turn(member, work)
+            await work()
         except Exception as error:  # noqa: BLE001 (`conduct` raises it, once the other turns have ended)
             self._failure = self._failure or error
         finally:
-            del self._at_work[member.name]
+            del self._at_work[name]
             self._turn_ended.set()
+
+    async def _queens_turn(self, queen: QueenDuties, brief: str) -> None:
+        await self._land_verified()
+        await in_thread(queen.worktree.show, None)
+        await self._run(queen, brief)
 
     async def _queens_brief(self) -> str | None:
         items = await in_thread(agenda, self._colony, set(self._at_work), self._is_worn_out)

@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 from hive_nb.project import SWARM_CONF
-from hive_nb.swarm.project_files import explained
 
 LARGEST = 1_000_000
 _SETTING = re.compile(r"(?:export\s+)?(CONF_\w+)\s*=(.*)", re.IGNORECASE)
@@ -29,7 +28,7 @@ class Conf:
 
 def read_conf(root: Path) -> Conf:
     path = root / SWARM_CONF
-    with explained("read", SWARM_CONF):
+    with file_errors("read", SWARM_CONF):
         if not path.is_file():
             return Conf()
         if path.stat().st_size > LARGEST:

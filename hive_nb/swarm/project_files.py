@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 
 
 def inside(root: Path, name: str) -> Path:
@@ -20,20 +18,12 @@ def inside(root: Path, name: str) -> Path:
 def read(root: Path, name: str) -> str | None:
     """Its text, or None if there is no such file."""
     path = inside(root, name)
-    with explained("read", name):
+    with file_errors("read", name):
         return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None
 
 
 def write(root: Path, name: str, text: str) -> None:
     path = inside(root, name)
-    with explained("write", name):
+    with file_errors("write", name):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
-
-
-@contextmanager
-def explained(action: str, name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise HiveError(f"Cannot {action} {name}: {error.strerror or error}. Fix that and try again.") from None

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from hive_nb.errors import HiveError
+from hive_nb.errors import HiveError, file_errors
 from hive_nb.swarm import project_files, session_reports, shipped
 from hive_nb.swarm.procedures import editable_files, packaged
 from hive_nb.swarm.repositories import find_repositories
@@ -100,7 +100,7 @@ class _Scaffold:
         if self._dry_run:
             return
         if name.endswith("/"):
-            with project_files.explained("make", name):
+            with file_errors("make", name):
                 path.mkdir(parents=True)
         else:
             project_files.write(self._root, name, text)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hive_nb.errors import file_errors
 from hive_nb.store import appending
 from hive_nb.swarm import project_files
 from hive_nb.text import counted
@@ -44,7 +45,7 @@ def append(root: Path, board: Board, summary: str = "", resume: str = "") -> dic
     report = compose(root, board, summary, resume)
     earlier = project_files.read(root, FILE)
     opening = "\n" if earlier and not earlier.endswith("\n") else ""
-    with project_files.explained("write", FILE):
+    with file_errors("write", FILE):
         appending.append(project_files.inside(root, FILE), opening + json.dumps(report, ensure_ascii=False) + "\n")
     return report
 

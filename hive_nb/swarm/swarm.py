@@ -103,7 +103,7 @@ class Swarm:
     async def _lead(self, agents: list[AgentPlan], waits: bool, lead: Agent) -> None:
         colony = self._colony
         lead.run.redact.learn(self.plan.environment)
-        lead.run.team.lanes = len(agents)
+        lead.run.team.lanes, lead.run.approvals.auto_flag = len(agents), "--approval-mode auto"
         members: dict[str, Duties] = {
             agent.name: QueenDuties(colony) if agent.name == QUEEN else BeeDuties(colony, agent.name)
             for agent in agents

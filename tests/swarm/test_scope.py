@@ -73,5 +73,5 @@ def test_a_task_that_changes_hands_takes_its_work_along_at_once(repo, server, hi
 def test_work_that_nobody_can_approve_is_not_tried_again(repo, server, hive):
     actors, task = Actors(server), hive.board.add("load")
     actors.steps["load"] = [write(".gitignore", "data\n")]
-    assert "Nobody could be asked" in swarm_of(hive, repo, SMALL).run().error
+    assert "--approval-mode auto does not cover this" in swarm_of(hive, repo, SMALL).run().error
     assert (len(actors.bees_turns), hive.board.get(task).status) == (1, "blocked")
