@@ -14,7 +14,7 @@ from hive_nb.notebook.cell_log import KernelCells
 from hive_nb.notebook.completion import matcher_for
 from hive_nb.notebook.memory_magics import MemoryMagics
 from hive_nb.notebook.panel.target import Panel
-from hive_nb.notebook.parsing import keep_prompts_literal, parse
+from hive_nb.notebook.parsing import keep_prompts_literal, parse, refuse_lost_question
 from hive_nb.notebook.schedule_magics import ScheduleMagics
 from hive_nb.notebook.session_magics import SessionMagics
 from hive_nb.notebook.swarm_magics import SwarmMagics
@@ -143,7 +143,7 @@ def _refuse_arguments(magic: str, line: str) -> None:
 
 def install(shell: Any) -> None:
     magics = shell.magics_manager.registry.get(HiveMagics.__name__)
-    if magics is None:
+    if is_first_load := magics is None:
         magics = HiveMagics(shell)
         current().update_config(shell.config)
         shell.configurables.append(current())
@@ -151,3 +151,5 @@ def install(shell: Any) -> None:
         shell.Completer.custom_matchers.append(matcher_for(shell.user_ns))
     shell.register_magics(magics, BoardMagics, MemoryMagics, ScheduleMagics, SessionMagics, SwarmMagics)
     shell.register_magic_function(magics.hive, "line_cell", "hive_nb")
+    if is_first_load:
+        refuse_lost_question("".join(shell.history_manager.input_hist_raw[-1:]))

@@ -88,3 +88,13 @@ def keep_prompts_literal(lines: list[str]) -> list[str]:
 
 # Keeps it out of the terminal's check for a complete cell, which would else end `%%hive` at its first line.
 keep_prompts_literal.has_side_effects = True  # type: ignore[attr-defined]
+
+
+def refuse_lost_question(cell: str) -> None:
+    """The cell that loads Hive was transformed before `keep_prompts_literal` was there."""
+    below = cell.partition("load_ext hive_nb")[2].splitlines()
+    if any(line.rstrip().endswith("?") and _LINE_MAGIC.fullmatch(line) for line in below):
+        raise HiveError(
+            "In the cell that loads Hive, IPython reads a line that ends in ? as a call for help. "
+            "Put `%load_ext hive_nb` in a cell of its own, or run this one again."
+        )

@@ -240,3 +240,12 @@ def test_background_frees_the_kernel(kernel, server):
         pass
     assert "late answer" in message["content"]["data"]["text/html"]
     assert kernel.value("later") == "late answer"
+
+
+def test_a_question_in_the_cell_that_loads_hive_is_not_lost_in_silence(server, project):
+    server.script("North.")
+    cell = "%load_ext hive_nb\n%hive_memory?\n%hive which region sold most?"
+    with Kernel(project) as kernel:
+        assert "in a cell of its own" in kernel.run(cell).error
+        assert "North." in kernel.must(cell).text
+    assert server.last.prompt.endswith("which region sold most?")
