@@ -20,9 +20,9 @@ test-oldest test-newest:
 	uv venv --clear --python $(TRIED) .venv-$@
 	uv pip compile -q -p .venv-$@ --resolution $(RESOLUTION) --extra dask pyproject.toml -o .venv-$@/pins.txt
 	uv pip install -q -p .venv-$@ -r .venv-$@/pins.txt -e . \
-		hypothesis nbconvert openpyxl papermill playwright polars pytest pytest-timeout scipy trustme
+		hypothesis nbconvert openpyxl papermill playwright polars pytest pytest-timeout scipy socksio trustme
 	.venv-$@/bin/pytest -q -k "not test_browser and not test_explorer and not test_the_tour" \
-		$(addprefix tests/,notebook workspace engine store history)
+		$(addprefix tests/,notebook workspace engine store history providers/test_framing.py providers/test_network.py)
 
 RUNS ?= 1000
 SEED ?= 0

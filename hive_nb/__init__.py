@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hive_nb.errors import HiveError
     from hive_nb.hive import Hive, current
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = ["Hive", "HiveError", "Result", "current"]
 
 # Worker processes import this package too, so it loads nothing until a name is asked for.

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from time import monotonic
 from typing import Any, TypeVar
 
 import anyio
@@ -15,7 +14,7 @@ from anyio import to_thread
 
 T = TypeVar("T")
 
-_SLOW_SECONDS = 0.05
+_BATCH_SECONDS = 0.25
 _SLOW_CALLS_AT_ONCE = 16
 
 
@@ -28,7 +27,7 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
 class Batches:
     """For a short call that many workers make at once. With a thread each, taking turns at the GIL triples its cost.
 
-    Calls made in one turn of the loop share a thread. Once one proves slow, the rest of them get their own.
+    Calls made in one turn of the loop share a thread. Those that it has not reached in time get their own.
     """
 
     def __init__(self) -> None:
@@ -46,20 +45,18 @@ class Batches:
             was_left_out = outcome.cancel()
         if was_left_out:
             return await to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._slow_calls)
-        return outcome.result()
+        return outcome.result() if outcome.done() else await asyncio.wrap_future(outcome)
 
     async def _run_batch(self) -> None:
         calls, self._calls, self._batch = self._calls, {}, None
-        await in_thread(_run_while_quick, calls)
+        with anyio.move_on_after(_BATCH_SECONDS):
+            await in_thread(_run_in_turn, calls)
 
 
-def _run_while_quick(calls: dict[Future[Any], Callable[[], Any]]) -> None:
+def _run_in_turn(calls: dict[Future[Any], Callable[[], Any]]) -> None:
     for outcome, call in calls.items():
-        started = monotonic()
         if outcome.set_running_or_notify_cancel():
             try:
                 outcome.set_result(call())
             except BaseException as error:  # noqa: BLE001 (raised again where it is awaited)
                 outcome.set_exception(error)
-        if monotonic() - started > _SLOW_SECONDS:
-            return

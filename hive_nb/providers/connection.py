@@ -15,7 +15,7 @@ from hive_nb.providers.endpoint import Endpoint, shown
 from hive_nb.providers.failures import Complaint, address_advice, explain_connection
 from hive_nb.providers.http import proxy_for
 from hive_nb.providers.link import Link
-from hive_nb.providers.response import Response
+from hive_nb.providers.response import NotHttp, Response
 from hive_nb.providers.sse import MAX_EVENT_BYTES, EventParser, EventTooLarge
 from hive_nb.providers.wire.reply import Reader
 from hive_nb.providers.wire.request import Wire
@@ -64,6 +64,8 @@ class Connection:
             if not was_sent:
                 proxy = proxy_for(self.url, self._environ)
                 raise explain_connection(error, self.url, proxy, self._redact) from None
+            if isinstance(error, NotHttp):
+                raise self._broken(f"did not answer in valid HTTP ({error}). Check it and any proxy", reader) from None
         if not reader.is_whole:
             raise self._broken("broke off before its reply was whole. Try again", reader, retryable=True)
         try:

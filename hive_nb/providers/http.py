@@ -69,8 +69,10 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> str:
 
 def tls_context(url: str, environ: Mapping[str, str]) -> ssl.SSLContext:
     """Shared by all clients. Certificates take tens of milliseconds, so only https loads them."""
-    if not url.startswith("https:"):
-        return _trusting_nobody()
+    return verifying_context(environ) if url.startswith("https:") else _trusting_nobody()
+
+
+def verifying_context(environ: Mapping[str, str]) -> ssl.SSLContext:
     files = tuple((name, environ[name]) for name in _CERTIFICATE_FILES if environ.get(name))
     return _trusting(files, environ.get("SSL_CERT_DIR", ""))
 

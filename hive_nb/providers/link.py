@@ -9,7 +9,7 @@ from time import monotonic
 import anyio
 
 from hive_nb.providers.address import address_of, head_of
-from hive_nb.providers.http import proxy_for, tls_context
+from hive_nb.providers.http import proxy_for, verifying_context
 from hive_nb.providers.proxies import Proxy
 from hive_nb.providers.response import Response
 from hive_nb.providers.sockets import Socket
@@ -22,7 +22,7 @@ class Link:
 
     def __init__(self, url: str, headers: Mapping[str, str], environ: Mapping[str, str]) -> None:
         self._address = address = address_of(url)
-        self._tls = tls_context("https:", environ) if address.scheme == "https" else None
+        self._tls = verifying_context(environ) if address.scheme == "https" else None
         self._proxy = Proxy(proxy, address, environ) if (proxy := proxy_for(url, environ)) else None
         target, headers = address.target, {"host": address.authority, **headers}
         if self._proxy and self._proxy.forwards:

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hive_nb.providers.address import Address, address_of, head_of
-from hive_nb.providers.http import proxy_mistakes, tls_context
+from hive_nb.providers.failures import Complaint
+from hive_nb.providers.http import proxy_mistakes, verifying_context
 from hive_nb.providers.response import Response
 from hive_nb.providers.sockets import Socket
 
@@ -17,7 +18,7 @@ class Proxy:
         with proxy_mistakes():
             self._address = address_of(url)
         self._destination = destination
-        self._tls = tls_context("https:", environ) if self._address.scheme == "https" else None
+        self._tls = verifying_context(environ) if self._address.scheme == "https" else None
         self._is_socks = self._address.scheme.startswith("socks")
         self.forwards = destination.scheme == "http" and not self._is_socks
         """It reads each request and passes it on, where others open a tunnel."""
@@ -39,6 +40,8 @@ class Proxy:
         socket.write(head_of(f"CONNECT {where}", {"host": where, **self.headers}) + b"\r\n")
         response = Response(socket)
         await response.read_head()
+        if response.status == 407:
+            raise Complaint("no tunnel was opened", response.status, response.headers)
         if response.status >= 300:
             raise ConnectionError(f"the proxy answered {response.status}")
 

@@ -12,8 +12,12 @@ from hive_nb.providers.sockets import Socket
 _MOST_BYTES_OF_HEADERS = 2**20  # The parser has no limit of its own.
 
 
+class NotHttp(ConnectionError):
+    """The head of a response cannot be read, and would be the same on another attempt."""
+
+
 class Response:
-    """Raises OSError if it is cut or is not HTTP. The `on_` methods are the parser's."""
+    """Raises OSError if it is cut or malformed. The `on_` methods are the parser's."""
 
     def __init__(self, socket: Socket) -> None:
         self.status = 0
@@ -27,7 +31,10 @@ class Response:
         self._parser = httptools.HttpResponseParser(self)
         # Slips that small servers and gateways make. They endanger only those who pass a message on.
         self._parser.set_dangerous_leniencies(
-            lenient_chunked_length=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
         )
 
     async def read_head(self) -> None:
@@ -58,9 +65,9 @@ class Response:
 
     async def _receive(self) -> None:
         if self._fault:  # Only now, so that what came before the fault has been passed on.
-            raise ConnectionError(self._fault)
+            raise (ConnectionError if self.status else NotHttp)(self._fault)
         if self._bytes_without_content > _MOST_BYTES_OF_HEADERS:
-            raise ConnectionError("its headers do not end")
+            raise NotHttp("its headers do not end")
         if data := await self._socket.read():
             self._parse(data)
         elif self.status and self.headers.keys().isdisjoint(("content-length", "transfer-encoding")):
@@ -83,8 +90,11 @@ class Response:
         self.headers.clear()
 
     def on_header(self, name: bytes, value: bytes) -> None:
+        key, text = name.decode("latin-1").lower(), value.decode("latin-1").strip()
+        if key == "content-encoding" and key in self.headers:
+            text = f"{self.headers[key]}, {text}"
         if not self.status:  # Else it is a trailer.
-            self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+            self.headers[key] = text
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:  # Those below only announce the real one.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from hive_nb.errors import file_errors
 from hive_nb.store.recordings import RUN_ID, Recordings, pieces_of
 
 if TYPE_CHECKING:
@@ -58,8 +59,10 @@ def forget_text(home: Path, text: str, erased: Callable[[str], str]) -> None:
 
 def _drop(home: Path, files: Iterable[Path], is_suspect: Test, is_unwanted: Test) -> None:
     """By lines of bytes, so a torn take goes too. `is_suspect`, a quick look at many, spares most files a lock."""
-    for file in [file for file in files if any(map(is_suspect, pieces_of(file)))]:
-        with FileLock(home / "recordings" / "lock", timeout=30, mode=0o600):
+    with file_errors("read", home / "recordings"):
+        suspects = [file for file in files if any(map(is_suspect, pieces_of(file)))]
+    for file in suspects:
+        with file_errors("rewrite", file), FileLock(home / "recordings" / "lock", timeout=30, mode=0o600):
             if any(map(is_unwanted, _lines(file))):
                 rest = file.with_suffix(".new")
                 rest.touch(0o600)

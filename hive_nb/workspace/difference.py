@@ -64,7 +64,7 @@ def _positions(frame: pd.DataFrame) -> dict[tuple[str, int], int]:
     """Columns with the same label pair off in their order."""
     seen: Counter[str] = Counter()
     positions = {}
-    for at, label in enumerate(map(repr, frame.columns.to_numpy(object))):
+    for at, label in enumerate(map(repr, frame.columns)):
         positions[label, seen[label]] = at
         seen[label] += 1
     return positions

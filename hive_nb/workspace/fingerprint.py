@@ -94,9 +94,9 @@ def _array(array: Any) -> tuple[Any, ...]:
     dtype = array.dtype
     if dtype.hasobject or not array.nbytes:
         return str(dtype), array.shape, array.tolist()
-    if dtype.kind in "biuf" and array.nbytes <= _PIECE and array.flags.c_contiguous:
-        return _name(dtype), array.shape, xxhash.xxh3_128_digest(array)
-    return _name(dtype) if dtype.isbuiltin else str(dtype), array.shape, _digest_in_pieces(array)
+    is_one_piece = dtype.kind in "biuf" and array.nbytes <= _PIECE and array.flags.c_contiguous
+    digest = xxhash.xxh3_128_digest(array) if is_one_piece else _digest_in_pieces(array)
+    return _name(dtype) if dtype.isbuiltin else str(dtype), array.shape, digest
 
 
 def _digest_in_pieces(array: Any) -> bytes:

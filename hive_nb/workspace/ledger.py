@@ -210,9 +210,10 @@ def _size(value: Any, depth: int = 0) -> int:
     kind = type(value)
     library = kind.__module__.partition(".")[0]
     if library == "pandas" and hasattr(kind, "iloc"):
-        sample = value.iloc[tuple(slice(None, None, max(1, length // 200)) for length in value.shape)]
-        used = sample.memory_usage(deep=True)
-        return int((used.sum() if value.ndim == 2 else used) * (value.size / max(1, sample.size)))
+        from hive_nb.workspace.table_codec import bytes_in
+
+        sample = value.iloc[:: max(1, len(value) // 200)]
+        return bytes_in(sample if value.ndim == 2 else sample.to_frame()) * len(value) // max(1, len(sample))
     if library == "polars" and hasattr(kind, "estimated_size"):
         return int(value.estimated_size())
     if library in ("numpy", "pyarrow", "pandas") and hasattr(kind, "nbytes"):

@@ -60,6 +60,13 @@ def columns_of(frame: Any) -> list[Any]:
     return [np.asarray(each) if isinstance(each.dtype, np.dtype) else each for each in frame._iter_column_arrays()]
 
 
+def bytes_in(frame: Any) -> int:
+    """Numbers are counted apart, as pandas would make a Series of each column."""
+    columns = columns_of(frame)
+    others = frame.iloc[:, [at for at, column in enumerate(columns) if not _is_numbers(column)]]
+    return int(sum(column.nbytes for column in columns if _is_numbers(column)) + others.memory_usage(deep=True).sum())
+
+
 def _split_array(array: Any) -> tuple[Any, ...]:
     if array.dtype.hasobject:
         raise CannotCross("a structured array with objects in it")

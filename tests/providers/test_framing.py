@@ -1,5 +1,7 @@
 """However a server frames its response, a whole one is read whole, and a cut one is never passed off as whole."""
 
+import gzip
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,10 +29,11 @@ KEPT_OPEN = [
     HEAD + LENGTH + CHUNKED + b"\r\n" + in_chunks(),
     (HEAD + LENGTH + b"\r\n").replace(b"\r\n", b"\n") + BODY,
     b"HTTP/1.1 103 Early Hints\r\nContent-Encoding: gzip\r\n\r\n" + USUAL,
-    USUAL.replace(b" OK\r\n", b"\r\nX-Empty:\r\n"),
+    USUAL.replace(b" OK\r\n", b"\r\nX-Empty:\r\nX-Folded: a;\r\n b\r\n"),
 ]
 CLOSED_AFTER = [
     HEAD + b"\r\n" + BODY,
+    HEAD + b"Content-Encoding: gzip\r\nContent-Encoding: identity\r\n\r\n" + gzip.compress(BODY),
     HEAD.replace(b"1.1", b"1.0") + b"\r\n" + BODY.removesuffix(b"data: [DONE]\n\n"),
     HEAD + b"Connection: close\r\n" + LENGTH + b"\r\n" + BODY,
 ]
@@ -79,8 +82,15 @@ def test_a_response_cut_before_its_last_event_is_an_error_that_is_billed(bench, 
         assert (error.retryable, error.billed) == (True, True)
 
 
-def test_headers_without_end_are_given_up(bench):
-    assert "broke off" in str(bench.error("chat", Verbatim([HEAD, b"X-Long: " + b"x" * 2**21])))
+@pytest.mark.parametrize(
+    ("rest", "reason"),
+    [(b"X-Long: " + b"x" * 2**21, "do not end"), (b"Content-Length: many\r\n\r\n", "Content-Length")],
+    ids=["endless", "faulty"],
+)
+def test_headers_that_cannot_be_read_are_named_and_not_paid_for_twice(hive, server, rest, reason):
+    server.otherwise = Verbatim([HEAD, rest])
+    assert reason in hive.dispatch("Go").error
+    assert len(server.requests) == 1
 
 
 def test_damaged_framing_gives_an_answer_or_a_model_error(hive, server):

@@ -139,6 +139,19 @@ def test_a_proxy_that_refuses_the_tunnel_is_named_without_its_password(secure, s
     assert result.cost.total == 0
 
 
+def test_a_proxy_that_wants_a_login_for_its_tunnel_is_asked_once(secure, monkeypatch):
+    def refuse(client):
+        client.recv(65536)
+        client.sendall(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+
+    with tunnel(secure.server_port, greet=refuse) as (address, requests), Hive() as hive:
+        monkeypatch.setenv("HTTPS_PROXY", address)
+        result = hive.dispatch("Hello")
+        wait_until(lambda: requests)
+    assert "The proxy wants a login" in result.error
+    assert (len(requests), result.cost.total) == (1, 0)
+
+
 def test_a_bad_proxy_address_gets_one_line(hive, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", "ftp://127.0.0.1")
     assert "proxy's address is not valid" in hive.dispatch("Hello").error

@@ -156,3 +156,8 @@ def test_any_frame_can_be_compared_with_its_rows_but_the_first(frame, renumber):
     assert "could not be compared" not in shown
     assert "cell changed" not in shown
     assert "cells changed" not in shown
+
+
+def test_fingerprints_are_those_that_released_recordings_hold():
+    values = np.arange(6.0), np.arange(6.0).reshape(2, 3).T, np.arange(6.0e5), pd.DataFrame(np.eye(3))
+    assert [fingerprint(value)[:8] for value in values] == ["013dbf20", "294d5fb1", "97376bbe", "4f908588"]

@@ -209,3 +209,17 @@ def test_a_temporary_folder_with_no_room_is_no_obstacle_to_a_large_variable(run,
 def test_an_unusable_temporary_folder_is_named(run, monkeypatch, project):
     monkeypatch.setattr(tempfile, "tempdir", str(project / "gone"))
     assert "could not be started ([Errno 2] No such file or directory" in run("1").said[0]
+
+
+@pytest.mark.parametrize(("megabytes", "undoable"), [(3, 1), (8, 2)])
+def test_undo_counts_the_numbers_and_the_text_of_a_wide_frame_against_its_limit(hive, server, megabytes, undoable):
+    wide = pd.DataFrame(np.zeros((500, 500)))
+    wide[7] = pd.Series([f"{n:4000}" for n in range(500)], dtype=object)  # 2 MB, as much as the numbers.
+    hive.namespace, hive.undo_memory = {"wide": wide}, megabytes
+    for code, name in (("wide = 0", "wide"), ("n = 1", "n")):
+        server.script(python(code, keep=[name]), "done")
+        hive.dispatch("go", approve="auto")
+    for _ in range(undoable):
+        hive.undo()
+    with pytest.raises(Exception, match="nothing to undo"):
+        hive.undo()
