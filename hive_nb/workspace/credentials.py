@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from hive_nb.redaction import Redactor, Secret, is_secret
 
 _DEEPEST = 6
+_REREADS = 10
 _MOST_SECRETS = 500  # Each one is searched for in all text from then on.
 
 
@@ -47,6 +49,13 @@ def _as_text(value: Any) -> str:
 
 
 def _inside(name: Any, value: Any, breadth: int) -> list[tuple[Any, Any]]:
+    for _ in range(_REREADS):
+        with suppress(RuntimeError):  # Another thread, or the garbage collector, changed its size meanwhile.
+            return _entries(name, value, breadth)
+    return _entries(name, value, breadth)
+
+
+def _entries(name: Any, value: Any, breadth: int) -> list[tuple[Any, Any]]:
     """Read through the built-in types' own methods, so that none of the user's code runs."""
     kind = type(value)
     if issubclass(kind, dict):

@@ -34,6 +34,9 @@ def threads():
 
 
 def objects():
+    # Python keeps the latest error for the debugger, and with it whatever that run held.
+    for name in ("last_exc", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
     gc.collect()
     with suppress(AttributeError):  # What glibc keeps after it was freed is no leak.
         ctypes.CDLL(None).malloc_trim(0)

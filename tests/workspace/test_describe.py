@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -74,3 +77,23 @@ def test_secrets_hidden_names_and_slow_reprs_stay_out(run, hive):
     assert "Ann,[secret]" in prompt
     assert "'host': 'db'" in prompt
     assert not [word for word in ("dum", "_hidden", "cell", "exit", "mine") if word in prompt]
+
+
+def test_containers_that_shrink_while_they_are_read_do_not_fail_the_run(run):
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    thresholds = gc.get_threshold()
+    try:
+        for allocations in range(50, 1000, 50):
+            gc.collect()
+            gc.set_threshold(0)
+            variables = {"watchers": weakref.WeakSet(Cycle() for _ in range(200)), "login": {"password": "dummy-9"}}
+            # The members are garbage, and for some of these counts they go while Hive looks among them for secrets.
+            gc.set_threshold(gc.get_count()[0] + allocations)
+            ran = run(variables=variables, prompt="Log in with dummy-9")
+            assert ran.result.success
+            assert "dummy-9" not in ran.prompt
+    finally:
+        gc.set_threshold(*thresholds)
