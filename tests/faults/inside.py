@@ -9,14 +9,19 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from IPython import get_ipython
 
 _WATCHED = ("frame", "rows", "large", "made", "answer")
 
 
 def reset(namespace):
+    # The latest error is kept for %debug, and with it whatever its run held.
+    for name in ("last_exc", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
+    get_ipython().InteractiveTB.tb = None
     for name in _WATCHED:
         namespace.pop(name, None)
-    namespace.update(frame=pd.DataFrame({"a": [1, 2, 3]}), rows=[1, 2, 3], large=np.zeros(300_000))
+    namespace.update(frame=pd.DataFrame({"a": [1, 2, 3]}), rows=[1, 2, 3], large=np.ones(300_000))
 
 
 def variables(namespace):
@@ -34,9 +39,6 @@ def threads():
 
 
 def objects():
-    # Python keeps the latest error for the debugger, and with it whatever that run held.
-    for name in ("last_exc", "last_value", "last_traceback"):
-        vars(sys).pop(name, None)
     gc.collect()
     with suppress(AttributeError):  # What glibc keeps after it was freed is no leak.
         ctypes.CDLL(None).malloc_trim(0)

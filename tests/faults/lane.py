@@ -93,7 +93,7 @@ class Lane:
         self._usual = self._held()
 
     def memory(self):
-        return self.kernel.value("_inside.objects()"), self._process.memory_info().rss
+        return self.kernel.value("_inside.reset(globals()) or _inside.objects()"), self._process.memory_info().rss
 
     def run(self, trial):
         before = self.kernel.value("_inside.reset(globals()) or _inside.variables(globals())")

@@ -8,7 +8,7 @@ import json
 import os
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -91,18 +91,19 @@ def soak(seeds, folder, lanes=1):
 
 def _take_turns(lane, trials, report):
     """Returns those that were started."""
-    stride, samples = max(10, len(trials) // 10), []
+    stride, stretches = max(10, len(trials) // 10), defaultdict(list)
     for number, trial in enumerate(trials):
-        if number % stride == 0:
-            samples.append(lane.memory())
+        if number % 5 == 0:
+            stretches[number // stride].append(lane.memory())
         try:
             lane.run(trial)
         except Hang as stacks:
             trial.problems.append(f"it hung\n{stacks}")
             return trials[: number + 1]
-    if len(samples) >= 10:  # A short soak is all first uses.
-        # The median leaves out the first uses of features, which import what they need.
-        objects, size = (median(b - a for a, b in pairwise(series)) / stride for series in zip(*samples, strict=True))
+    if len(stretches) >= 10:  # A short soak is all first uses.
+        # The lowest of a stretch leaves out what the latest run holds, and the median what first uses import.
+        lowest = [map(min, zip(*samples, strict=True)) for samples in stretches.values()]
+        objects, size = (median(b - a for a, b in pairwise(series)) / stride for series in zip(*lowest, strict=True))
         growth = f"{objects:,.0f} objects and {size / 1000:,.0f} kB a run"
         report.figures.append(f"A kernel gained {growth}.")
         if objects > OBJECTS_A_RUN or size > BYTES_A_RUN + BYTES_OF_NOISE / stride:
