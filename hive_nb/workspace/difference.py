@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import difflib
-import os
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -146,7 +146,7 @@ def _pair(old: Any, new: Any, mask: Mask, name: Any = "", depth: int = 0) -> lis
     if shown[0] != shown[1] or shown[0] == MASK or not type(old) is type(new) is str:
         return shown
     texts = [mask(old), mask(new)]
-    start = max(0, len(os.path.commonprefix(texts)) - 20)  # noqa: RUF071 (these are not paths)
+    start = max(0, sum(takewhile(bool, map(operator.eq, *texts))) - 20)
     return ["…" * bool(start) + brief(text[start:], mask, name, depth) for text in texts]
 
 
