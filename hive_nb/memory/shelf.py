@@ -22,6 +22,10 @@ from hive_nb.store.memory_file import memory_file
 REPLACING = ("supersedes", "summarises")
 """Edges whose source takes the place of their target."""
 _COLUMNS = ", ".join(f"m.{name}" for name in Note._fields)
+_EDGES_IN_SIGHT = (
+    "edges e CROSS JOIN memories s ON s.id = e.source CROSS JOIN memories t ON t.id = e.target "
+    "WHERE s.project IN (:own, :all) AND t.project IN (:own, :all)"
+)
 _IN_FORCE = f"""coalesce(expires_at > ?, true) AND number NOT IN (
     SELECT t.number FROM edges e CROSS JOIN memories s ON s.id = e.source CROSS JOIN memories t ON t.id = e.target
     WHERE e.type IN {REPLACING} AND s.project IN (?, ?)
@@ -109,13 +113,16 @@ class Shelf:
         """Those with both ends in sight, so that one project's correction of a global memory stays its own."""
         ends = "e.source IN (SELECT value FROM json_each(:ids)) OR e.target IN (SELECT value FROM json_each(:ids))"
         found = self.connection.execute(
-            "SELECT e.source, e.type, e.target FROM edges e CROSS JOIN memories s ON s.id = e.source "
-            "CROSS JOIN memories t ON t.id = e.target WHERE s.project IN (:own, :all) AND t.project IN (:own, :all) "
+            f"SELECT e.source, e.type, e.target FROM {_EDGES_IN_SIGHT} "
             f"AND e.type = coalesce(:type, e.type) AND ({1 if touching is None else ends}) "
             "ORDER BY e.created_at, e.rowid",
             {"own": self.project, "all": GLOBAL, "type": type, "ids": json.dumps([*(touching or ())])},
         )
         return list(map(Edge._make, found))
+
+    def count_edges(self) -> int:
+        projects = {"own": self.project, "all": GLOBAL}
+        return int(self.connection.execute(f"SELECT count(*) FROM {_EDGES_IN_SIGHT}", projects).fetchone()[0])
 
     def successors(self, id: str) -> list[str]:
         """What replaced it, what replaced that, and so on."""

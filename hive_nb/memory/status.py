@@ -19,7 +19,7 @@ def report(shelf: Shelf, is_semantic: bool) -> dict[str, str]:
     types = ", ".join(f"{count:,} {type}" for type, count in of_type.most_common())
     rows = {
         "memories": f"{of_type.total() - shared:,} in this project and {shared:,} global{types and f' ({types})'}; "
-        f"{counted(len(shelf.edges()), 'link')}; {stored:,} stored in all",
+        f"{counted(shelf.count_edges(), 'link')}; {stored:,} stored in all",
         "recall": "by words and meaning" if is_semantic else "by words (`%hive_memory semantic on` adds meaning)",
     }
     if used := shelf.current("uses ORDER BY uses DESC, number LIMIT 3"):

@@ -6,18 +6,20 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hive_nb.board import reports
 from hive_nb.board.board import Board
 from hive_nb.board.files import as_beads_lists
 from hive_nb.errors import HiveError
 from hive_nb.swarm import session_reports
-from hive_nb.swarm.launching import Launch
 from hive_nb.swarm.procedures import editable_files
 from hive_nb.swarm.repositories import find_repositories
 from hive_nb.swarm.shipped import edited_copy
 from hive_nb.text import counted
+
+if TYPE_CHECKING:
+    from hive_nb.swarm.launching import Launch
 
 MOST_LISTED = 100
 

@@ -22,12 +22,12 @@ from hive_nb.errors import HiveError
 from hive_nb.runner import keyboard
 from hive_nb.swarm import checks, scaffolding, session_reports, terminal
 from hive_nb.swarm.flags import HELP, Request
-from hive_nb.swarm.launching import Launch
 from hive_nb.swarm.repositories import swarm_root
 from hive_nb.text import counted, printable
 
 if TYPE_CHECKING:
     from hive_nb.hive import Hive
+    from hive_nb.swarm.launching import Launch
 
 
 def carry_out(hive: Hive, request: Request) -> Launch | None:
@@ -69,7 +69,7 @@ class _Command:
         self._advise_if_empty()
 
     def validate(self) -> None:
-        findings = checks.validate(self._root, self._board, lambda: Launch(self._hive, self._root, self._request))
+        findings = checks.validate(self._root, self._board, self._planned)
         errors = [finding.text for finding in findings if finding.level == "error"]
         value = {"valid": not errors, "findings": [finding._asdict() for finding in findings]}
         self._print(value, *(f"{level:9}{text}" for level, text in findings))
@@ -92,7 +92,7 @@ class _Command:
         self._print(report, f"{verb} to {session_reports.FILE} ({counts}): {report['summary']}")
 
     def launch(self) -> Launch | None:
-        request, launch = self._request, Launch(self._hive, self._root, self._request)
+        request, launch = self._request, self._planned()
         description = launch.describe()
         if request.dry_run:
             self._print(description, *_in_words(description), "This was a dry run: nothing was started.")
@@ -114,6 +114,11 @@ class _Command:
                 terminal.run_here(*launch.panes())
                 return None
         return launch
+
+    def _planned(self) -> Launch:
+        from hive_nb.swarm.launching import Launch  # It imports the engine, which takes longer than any report.
+
+        return Launch(self._hive, self._root, self._request)
 
     def _open_panes(self, launch: Launch, *, attach: bool) -> None:
         layout = terminal.Layout(launch.plan.session, launch.panes(), self._request.tmux_socket)
