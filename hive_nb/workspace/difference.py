@@ -146,7 +146,8 @@ def _pair(old: Any, new: Any, mask: Mask, name: Any = "", depth: int = 0) -> lis
     if shown[0] != shown[1] or shown[0] == MASK or not type(old) is type(new) is str:
         return shown
     texts = [mask(old), mask(new)]
-    start = max(0, sum(takewhile(bool, map(operator.eq, *texts))) - 20)
+    common_length = sum(takewhile(bool, map(operator.eq, *texts)))
+    start = max(0, common_length - 20)
     return ["…" * bool(start) + brief(text[start:], mask, name, depth) for text in texts]
 
 
